@@ -1,0 +1,1 @@
+"""Search untrimmed video with a sentence."""

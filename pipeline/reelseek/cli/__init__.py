@@ -1,0 +1,1 @@
+"""The `reelseek` command: a thin caller of the Python API."""

@@ -1,0 +1,21 @@
+"""What Reelseek raises when the cause is something the user can put right."""
+
+
+class ReelseekError(Exception):
+    """A job could not run. The message names the cause."""
+
+
+class UsageError(ReelseekError, ValueError):
+    """An argument is outside what the call accepts."""
+
+
+class IndexBusyError(ReelseekError):
+    """Another process is writing to the index."""
+
+
+class BadVideoError(ReelseekError):
+    """One video cannot be indexed as it is. The job records the reason and goes on."""
+
+
+class QueryCutWarning(UserWarning):
+    """A query was longer than the encoder's context, so its end was ignored."""

@@ -1,0 +1,1 @@
+"""Finding videos and feature files, and reading them."""

@@ -1,0 +1,64 @@
+"""Fold propagation and consensus into moment vectors, so that a search is a matrix product."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from reelseek.arrays import Floats, Ints, rescale
+from reelseek.method.graph import Graph, find_edges, node_vectors, propagate
+from reelseek.method.segments import find_levels
+from reelseek.method.settings import Method
+
+WINDOW_OVERLAP = 1 / 8  # of a window: every frame's moment is made with context on both sides
+
+
+@dataclass(frozen=True)
+class Folded:
+    """A window's graph and the moments it owns."""
+
+    graph: Graph
+    starts: Ints  # the frame of the video at which each moment begins; it lasts until the next one
+    vectors: Floats  # not of unit length
+
+
+def fold_video(frames: Floats, method: Method) -> Iterator[Folded]:
+    """Segment, link and fold a video's frame embeddings, window by window."""
+    for chosen, owned in _windows(len(frames), method):
+        window = rescale(frames[chosen].astype(np.float64))
+        levels = find_levels(window, method)
+        nodes = node_vectors(window, levels)
+        graph = Graph(chosen, owned, levels, *find_edges(nodes, levels, method))
+        spread = rescale(propagate(graph, np.concatenate(nodes), method), method.node_norm)
+        starts, vectors = consensus(graph, spread, method)
+        yield Folded(graph, chosen[starts], rescale(vectors, method.moment_norm))
+
+
+def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Floats]:
+    """For each owned stretch between cuts, its first frame and the weighted mean of the nodes over it."""
+    first, stop = graph.owned
+    starts = np.unique(np.concatenate([[first], *graph.levels]))
+    starts = starts[(starts >= first) & (starts < stop)]
+    total, weight, offset = np.zeros((len(starts), values.shape[1])), np.zeros(len(starts)), 0
+    for level in graph.levels:
+        over = np.searchsorted(level, starts, side="right") - 1
+        share = np.diff(level)[over] ** -float(method.duration)
+        total += share[:, None] * values[offset + over]
+        weight += share
+        offset += len(level) - 1
+    return starts, total / weight[:, None]
+
+
+def _windows(count: int, method: Method) -> Iterator[tuple[Ints, tuple[int, int]]]:
+    if method.max_frames and count > method.max_frames:
+        yield np.linspace(0, count - 1, method.max_frames).round().astype(int), (0, method.max_frames)
+    elif not method.window or count <= method.window:
+        yield np.arange(count), (0, count)
+    else:
+        margin = round(method.window * WINDOW_OVERLAP / 2)
+        parts = math.ceil(count / (method.window - 2 * margin))
+        for part in range(parts):
+            first, stop = part * count // parts, (part + 1) * count // parts
+            start = max(first - margin, 0)
+            yield np.arange(start, min(stop + margin, count)), (first - start, stop - start)

@@ -1,0 +1,1 @@
+"""Ranking videos for queries, and finding the spans within them."""

@@ -1,0 +1,1 @@
+"""The index on disk: Lance tables, the root that ties them together, and the one writer."""
