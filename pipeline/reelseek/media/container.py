@@ -1,0 +1,121 @@
+"""An open video file: its picture stream, its packets, and what its header claims."""
+
+import os
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any, Self, TypeAlias
+
+import av
+from av.stream import Disposition
+
+from reelseek.errors import BadVideoError
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+BROADCAST_FORMATS = {"mpegts", "mpeg"}  # may start mid-picture, and their clock may jump
+FORMATS_THAT_STATE_THEIR_LENGTH = {"matroska", "flv", "asf", "mxf"}
+NOT_VIDEO_FORMATS = {"tty", "hls", "dash", "concat"}  # FFmpeg would draw text, or play other files
+RECORDING_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date_recorded")
+MISSING_TAIL_S = 0.5
+
+av.logging.set_level(av.logging.ERROR)
+av.logging.set_skip_repeated(False)
+
+
+class Container:
+    """Reports progress through `on_progress`, and collects FFmpeg's complaints in `log` while open."""
+
+    def __init__(self, path: str, threads: int, on_progress: Callable[[], None]) -> None:
+        self._path, self._threads, self.on_progress = path, threads, on_progress
+        self._capture = av.logging.Capture(local=False)
+        self._furthest_s = 0.0
+
+    def __enter__(self) -> Self:
+        self.log: list[tuple[int, str, str]] = self._capture.__enter__()
+        try:
+            self._open()
+        except BaseException:
+            self._capture.__exit__(None, None, None)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.codec.flush_buffers()  # parks decoder threads, which could otherwise wait for the GIL while we free them
+        self.file.close()
+        self._capture.__exit__(None, None, None)
+
+    def _open(self) -> None:
+        if os.path.getsize(self._path) == 0:
+            raise BadVideoError("the file is empty")
+        try:
+            self.file = av.open(
+                f"file:{self._path}", metadata_errors="ignore", container_options={"protocol_whitelist": "file"}
+            )
+        except av.FFmpegError as error:
+            detail = self.log[-1][2].strip() if self.log else error.strerror
+            raise BadVideoError(f"not a video, or cut off before its header: {detail}") from error
+        try:
+            self.format = self.file.format.name.split(",")[0]
+            self.stream = self._choose_stream()
+        except BadVideoError:
+            self.file.close()
+            raise
+        self.codec = self.stream.codec_context
+        self.codec.thread_count, self.codec.thread_type = self._threads, "AUTO"  # type: ignore[assignment]
+        self.tick_s = float(self.stream.time_base or 1)
+        self.frame_s = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self.log.clear()
+
+    def _choose_stream(self) -> av.VideoStream:
+        if self.format in NOT_VIDEO_FORMATS:
+            raise BadVideoError("not a video: this is text or a playlist")
+        streams = [s for s in self.file.streams.video if not s.disposition & Disposition.attached_pic]
+        if not streams:
+            raise BadVideoError("audio only: no video stream" if self.file.streams.audio else "no video stream")
+        streams = [s for s in streams if s.codec_context is not None]
+        if not streams:
+            raise BadVideoError("its video codec is not supported")
+        return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+
+    def packets(self) -> Iterator[Packet]:
+        """The picture stream's packets from the current position. Reading errors are raised."""
+        # The header's length covers every stream, so all must be read to tell whether the file ends early.
+        whole = self.format in FORMATS_THAT_STATE_THEIR_LENGTH
+        for packet in self.file.demux() if whole else self.file.demux(self.stream):
+            self.on_progress()
+            if not packet.size:
+                continue
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
+                self._furthest_s = max(self._furthest_s, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            if packet.stream_index == self.stream.index:
+                yield packet
+
+    @property
+    def stated_duration_s(self) -> float | None:
+        if self.format == "avi" and self.stream.frames:  # FFmpeg shortens a cut AVI's duration, but not this count
+            return self.stream.frames * self.tick_s
+        if self.stream.duration:
+            return self.stream.duration * self.tick_s
+        return self.file.duration / av.time_base if self.file.duration else None
+
+    def is_truncated(self) -> bool:
+        """Once every packet is read: whether the header promises more than the file holds."""
+        if self.format == "mov":
+            entries = self.stream.index_entries
+            return bool(len(entries)) and entries[-1].pos + entries[-1].size > os.path.getsize(self._path)
+        if self.format == "avi" or self.format in FORMATS_THAT_STATE_THEIR_LENGTH:
+            return (self.stated_duration_s or 0) > self._furthest_s + self.frame_s + MISSING_TAIL_S
+        return False
+
+    @property
+    def recorded_at(self) -> datetime | None:
+        """In UTC. Devices with no clock write the start of an epoch, which counts as unknown."""
+        tags = {name.lower(): value for name, value in (self.stream.metadata | self.file.metadata).items()}
+        for name in RECORDING_TAGS:
+            try:
+                moment = datetime.fromisoformat(tags.get(name, ""))
+            except ValueError:
+                continue
+            if moment.year > 1970:
+                return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        return None

@@ -1,0 +1,92 @@
+"""What a scan of the sources finds."""
+
+import os
+import stat
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes
+
+from reelseek.errors import UsageError
+
+
+def to_uri(path: str) -> str:
+    """A path is its own URI, unless its bytes are not UTF-8 and so cannot be stored as text."""
+    return path if printable(path) == path else "file://" + quote(os.fsencode(path))
+
+
+def to_path(uri: str) -> str:
+    if uri.startswith("file://"):
+        return os.fsdecode(unquote_to_bytes(uri.removeprefix("file://").removeprefix("localhost")))
+    return uri
+
+
+def printable(name: str) -> str:
+    return name if name.isascii() else name.encode(errors="replace").decode()
+
+
+def local_path(location: str | os.PathLike[str]) -> str:
+    """An absolute path with one spelling per folder. A link to a file keeps its own name."""
+    path = os.path.expanduser(to_path(os.fspath(location)))
+    if not path or "\0" in path:
+        raise UsageError(f"{path!r} is not a path")
+    if "://" in path and not os.path.lexists(path):
+        raise UsageError(f"only local paths are supported, not {path.partition('://')[0]}:// addresses")
+    if os.path.isdir(path) or not os.path.exists(path):
+        return os.path.realpath(path)
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+@dataclass(slots=True)
+class Entry:
+    """A video file, or one video's features."""
+
+    path: str
+    source: str  # the folder, glob, manifest or file that named it
+    anchor: str  # a folder that would be empty or missing if this file's drive were unplugged
+    member: str | None = None  # the array's name, in a file that holds several videos' features
+    label: str | None = None  # a manifest's video_id
+    metadata: dict[str, Any] | None = None
+    size: int | None = None
+    mtime_ns: int | None = None
+    problem: str | None = None  # why it cannot be read just now
+    fingerprint: str | None = None
+
+    @property
+    def uri(self) -> str:
+        return to_uri(self.path) + ("" if self.member is None else f"#{self.member}")
+
+    @property
+    def video_id(self) -> str:
+        return printable(self.label or self.member or os.path.splitext(os.path.basename(self.path))[0])
+
+    def look(self) -> "Entry":
+        """Fill in size and modification time, or the problem."""
+        try:
+            status = os.stat(self.path)
+        except OSError as error:
+            self.problem = read_error(error)
+        else:
+            self.size, self.mtime_ns = status.st_size, status.st_mtime_ns
+            if not stat.S_ISREG(status.st_mode):
+                self.problem = "read error: not a regular file"
+        return self
+
+
+def read_error(error: OSError) -> str:
+    return f"read error: {error.strerror or error}"
+
+
+@dataclass
+class Listing:
+    entries: dict[str, Entry] = field(default_factory=dict)  # by URI
+    scanned: dict[str, str] = field(default_factory=dict)  # source -> folder, glob, manifest or file
+    problems: dict[str, str] = field(default_factory=dict)  # source or subfolder -> why it gave nothing
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, entry: Entry) -> None:
+        """Sources may overlap. What manifests say about a file is kept whichever comes first."""
+        earlier = self.entries.setdefault(entry.uri, entry)
+        if earlier is not entry and entry.metadata is not None:
+            earlier.label = entry.label or earlier.label
+            earlier.metadata = (earlier.metadata or {}) | entry.metadata

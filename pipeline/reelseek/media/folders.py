@@ -1,0 +1,120 @@
+"""Walk real folders: past their clutter, through their links, and never in circles."""
+
+import errno
+import os
+import re
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from reelseek.media.entries import Entry, read_error, to_uri
+
+CLUTTER = {
+    *("$recycle.bin", "recycler", "recycled", "#recycle", "@recycle", "network trash folder", "lost+found"),
+    *("@eadir", "@__thumb", "thmbnl", "#snapshot", "@recently-snapshot"),
+    *("system volume information", "__macosx", "node_modules"),
+}
+
+
+class Excluder:
+    """Matches `--exclude` globs, in any letter case, against paths and the folders they lie in."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._below, self._absolute = [], []
+        for pattern in patterns:
+            if "/" in pattern.rstrip("/") and not pattern.startswith("*"):
+                self._absolute.append(os.path.realpath(os.path.expanduser(pattern)).lower())
+            if not os.path.isabs(pattern):
+                self._below.append("*/" + re.sub(r"^(\*\*/|\./)+", "", pattern).rstrip("/").lower())
+
+    def __call__(self, path: str, below_source: str) -> bool:
+        """Names above the source do not count: `--exclude 'tmp*'` must not hide all of /tmp/videos."""
+        return any(
+            fnmatchcase(text.lower(), pattern) or fnmatchcase(text.lower(), pattern + "/*")
+            for text, patterns in ((path, self._absolute), ("/" + below_source, self._below))
+            for pattern in patterns
+        )
+
+
+def split_glob(pattern: str) -> tuple[str, list[str]]:
+    """The folder before the first wildcard, and the pattern's parts from there on."""
+    parts = os.path.expanduser(pattern).rstrip(os.sep).split(os.sep)
+    fixed = 0
+    while fixed < len(parts) - 1:
+        folder = os.sep.join(parts[: fixed + 1])
+        if re.search(r"[*?[]", parts[fixed]) and not os.path.isdir(folder):
+            break
+        fixed += 1
+    return os.path.realpath(os.sep.join([*parts[:fixed], ""]) or "."), parts[fixed:]
+
+
+def _matches(names: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool:
+    """Whether a file is in the pattern's reach, or a folder could hold one that is."""
+    if not pattern:
+        return True
+    if not names:
+        return is_folder
+    if pattern[0] == "**":
+        return _matches(names, pattern[1:], is_folder) or _matches(names[1:], pattern, is_folder)
+    return fnmatchcase(names[0].lower(), pattern[0].lower()) and _matches(names[1:], pattern[1:], is_folder)
+
+
+def walk(
+    root: str,
+    pattern: Sequence[str],
+    *,
+    source: str,
+    suffixes: Collection[str],
+    excluded: Excluder,
+    problems: dict[str, str],
+) -> Iterator[Entry]:
+    """Every file under `root` with one of the suffixes, once. An empty pattern takes them all."""
+    pending: deque[tuple[str, tuple[str, ...], str, int | None]] = deque([(root, (), root, None)])
+    visited, found, links = set(), set(), []
+    while pending:
+        folder, names, anchor, parent_device = pending.popleft()
+        if folder in visited:
+            continue
+        visited.add(folder)
+        try:
+            device = os.stat(folder).st_dev
+            with os.scandir(folder) as listing:
+                children = sorted(listing, key=lambda child: child.name)
+        except OSError as error:
+            problems[to_uri(folder)] = read_error(error)
+            continue
+        if device != parent_device:
+            anchor = folder
+        for child in children:
+            name, below = child.name.lower(), (*names, child.name)
+            if name.startswith(".") or name in CLUTTER or excluded(child.path, "/".join(below)):
+                continue
+            try:
+                is_folder = child.is_dir()
+            except OSError as error:
+                if error.errno == errno.ELOOP:
+                    continue
+                is_folder = False
+            if not _matches(below, pattern, is_folder):
+                continue
+            if is_folder and not child.is_symlink():
+                pending.appendleft((child.path, below, anchor, device))
+            elif is_folder:
+                target = os.path.realpath(child.path)
+                if not any(is_within(place, target) for place in (root, folder)):
+                    pending.append((target, below, target, None))
+            elif os.path.splitext(name)[1] in suffixes:
+                entry = Entry(child.path, source, to_uri(anchor))
+                if child.is_symlink():
+                    links.append(entry)
+                else:
+                    found.add(child.path)
+                    yield entry.look()
+    for entry in links:
+        if (target := os.path.realpath(entry.path)) not in found:
+            found.add(target)
+            yield entry.look()
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)

@@ -1,0 +1,60 @@
+"""Read a manifest: a list of files, with optional labels and the user's own columns."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from reelseek.errors import ReelseekError, UsageError
+from reelseek.media.entries import Entry, local_path, printable, to_path, to_uri
+from reelseek.tabular import TEXT_SUFFIXES, read_records, typed
+
+
+def read_manifest(path: str) -> Iterator[Entry]:
+    suffix = Path(path).suffix.lower()
+    records = read_records(Path(path), "uri")
+    if suffix in TEXT_SUFFIXES:
+        lines = ((number, record["uri"].strip('"')) for number, record in records)
+        records = [(number, {"uri": line}) for number, line in lines if line.lower() != "uri" and line[:2] != "# "]
+    names = dict.fromkeys(name for _, record in records for name in record if name not in ("uri", "video_id"))
+    columns = {name: [record.get(name) for _, record in records] for name in names}
+    if suffix in {".csv", ".tsv"}:
+        columns = {name: typed(values) for name, values in columns.items()}
+    for position, (number, record) in enumerate(records):
+        uri, label = record["uri"], record.get("video_id")
+        if not isinstance(uri, str) or not uri.strip():
+            raise ReelseekError(f"{path}, row {number}: 'uri' must be a file's path, not {uri or 'empty'}")
+        try:
+            file = _locate(uri.strip(), os.path.dirname(path))
+        except (UsageError, UnicodeError) as error:
+            raise ReelseekError(f"{path}, row {number}: {error}") from error
+        yield Entry(
+            file,
+            source=to_uri(path),
+            anchor=to_uri(os.path.dirname(file)),
+            label=None if label is None else str(label),
+            metadata={name: _plain(values[position]) for name, values in columns.items()},
+        ).look()
+
+
+def _locate(uri: str, folder: str) -> str:
+    """A relative path starts at the manifest; where nothing lies there, at the working directory."""
+    path = os.path.expanduser(to_path(uri))
+    beside = os.path.join(folder, path)
+    return local_path(path if "://" in path or (not os.path.lexists(beside) and os.path.exists(path)) else beside)
+
+
+def _plain(value: Any) -> Any:
+    """One of the types that a metadata column can have. Lists and objects become JSON text."""
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+    if value is None or isinstance(value, date) or (isinstance(value, int) and abs(value) < 1 << 63):
+        return value
+    nested = isinstance(value, list | dict)
+    return printable(json.dumps(value, ensure_ascii=False, default=str) if nested else str(value))

@@ -1,0 +1,42 @@
+"""What a decoder process is asked, and what it answers."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+from reelseek.arrays import Floats, Pixels
+from reelseek.media.framing import Framing
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    fps: float
+    framing: Framing
+    threads: int = 1
+    start_s: float = 0.0
+    end_s: float = math.inf
+    fingerprint: bool = True
+
+
+@dataclass
+class Facts:
+    """What is known of a video so far. The last ones sent are final."""
+
+    fingerprint: str | None = None
+    opened: bool = False  # the file could be read, and has been handed to FFmpeg
+    width: int | None = None
+    height: int | None = None
+    recorded_at: datetime | None = None
+    stated_duration_s: float | None = None
+    duration_s: float = 0.0
+    cpu_s: float = 0.0
+    failure: str | None = None
+    retry: bool = False  # the failure lies in reading the file, not in its content
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Chunk:
+    times_s: Floats
+    pixels: Pixels  # [frames, height, width, 3]

@@ -1,0 +1,83 @@
+"""The sure way through any file: decode every frame, repair its clock, and note damage."""
+
+from collections.abc import Iterator
+
+import av
+
+from reelseek.media.container import BROADCAST_FORMATS, Container, Packet
+from reelseek.media.skipping import CLOCK_JUMP_S
+
+MAX_READ_ERRORS = 100
+RAGGED_END_S = 0.25  # recorders often stop mid-frame; a fault this near the end loses nothing worth reporting
+
+
+class Playback:
+    """Yields every decodable frame with its time in seconds from the first one shown."""
+
+    def __init__(self, source: Container) -> None:
+        self._source = source
+        self._first_fault_s: float | None = None
+        self._position_s = 0.0  # how far the packets have come, whether or not they decode
+        self._started = False
+        self.origin_s = 0.0
+        self.duration_s = 0.0
+
+    @property
+    def damaged_at_s(self) -> float | None:
+        fault_s = self._first_fault_s
+        return fault_s if fault_s is not None and fault_s < self._position_s - RAGGED_END_S else None
+
+    def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        source, shift_s, previous_s = self._source, 0.0, -1.0
+        by_dts = source.format == "avi" and source.codec.has_b_frames  # AVI stores no presentation times
+        for frame in self._decoded():
+            stamp = frame.dts if by_dts else frame.pts
+            if not self._started:
+                self._start(stamp)
+            time_s = self.duration_s if stamp is None else stamp * source.tick_s - self.origin_s + shift_s
+            leap_s = time_s - previous_s
+            if leap_s < -1 or (leap_s > CLOCK_JUMP_S and source.format in BROADCAST_FORMATS and previous_s >= 0):
+                shift_s += self.duration_s - time_s  # recordings joined end to end: the clock runs on
+                time_s = self.duration_s
+            elif leap_s <= 0:
+                continue
+            previous_s = time_s = round(time_s, 6)
+            self.duration_s = time_s + (frame.duration * source.tick_s if frame.duration else source.frame_s)
+            self._position_s = max(self._position_s, time_s)
+            yield time_s, frame
+
+    def _start(self, stamp: int | None) -> None:
+        self._started = True
+        lost_its_opening = self._first_fault_s is not None
+        if stamp is None or lost_its_opening:
+            stamp = self._source.stream.start_time or 0
+        self.origin_s = stamp * self._source.tick_s
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        source = self._source
+        for packet in self._packets():
+            try:
+                frames = source.codec.decode(packet)
+            except av.FFmpegError:
+                frames = []
+                self._fault()
+                self._position_s += source.frame_s
+            lost_its_place = any(name == source.file.format.name for _, name, _ in source.log)
+            if lost_its_place or (packet and packet.is_corrupt) or any(frame.is_corrupt for frame in frames):
+                self._fault()
+            source.log.clear()
+            yield from frames
+
+    def _packets(self) -> Iterator["Packet | None"]:
+        for _ in range(MAX_READ_ERRORS):
+            try:
+                yield from self._source.packets()
+                break
+            except av.FFmpegError:
+                self._fault()
+        yield None  # flushes the decoder
+
+    def _fault(self) -> None:
+        tuning_in = self._source.format in BROADCAST_FORMATS and self.duration_s < RAGGED_END_S
+        if self._first_fault_s is None and not tuning_in:
+            self._first_fault_s = self.duration_s

@@ -1,0 +1,113 @@
+"""The fast way through a sound file: choose frames from packet times, and decode only what they depend on.
+
+Anything unexpected raises IrregularError, and the caller goes on by decoding every frame.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import av
+
+from reelseek.media.container import BROADCAST_FORMATS, Container, Packet
+
+SKIPPABLE_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video", "mpeg4", "prores", "mjpeg", "dnxhd", "dvvideo"}
+LOOKAHEAD = 48  # packets; codecs reorder frames by at most 16
+MAX_HELD_BYTES = 64 << 20
+CLOCK_JUMP_S = 10.0
+
+
+class IrregularError(Exception):
+    """Packet times do not predict this file's frames."""
+
+
+def can_skip(source: Container, first: av.VideoFrame) -> bool:
+    codec = source.codec.codec.canonical_name
+    in_two_packets = first.interlaced_frame and codec in {"h264", "hevc"}
+    invented_times = source.format == "avi" and source.codec.has_b_frames
+    return codec in SKIPPABLE_CODECS and first.pts is not None and not in_two_packets and not invented_times
+
+
+class Skipper:
+    """Yields the first frame of each sampling slot, for frames with times in [start_s, end_s)."""
+
+    def __init__(self, source: Container, origin_s: float, slot_of: Callable[[float], int]) -> None:
+        self._source, self._origin_s, self._slot_of = source, origin_s, slot_of
+        self._first_in_slot: dict[int, float] = {}
+        self._window: deque[tuple[float, Packet]] = deque()
+        self._awaited: set[float] = set()
+        self.duration_s = 0.0
+
+    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
+        def wanted(time_s: float) -> bool:
+            return start_s <= time_s < end_s and self._first_in_slot.get(self._slot_of(time_s)) == time_s
+
+        held: list[Packet] = []  # unwanted packets, needed only if a wanted one follows before the next keyframe
+        held_bytes = 0
+        try:
+            for time_s, packet in self._read_ahead(end_s):
+                leads = (t for t, _ in self._window if t < time_s)  # shown before a keyframe, built on older frames
+                if held and packet.is_keyframe and not any(map(wanted, leads)):
+                    yield from self._drain()
+                    held, held_bytes = [], 0
+                is_wanted = wanted(time_s) and not packet.is_discard
+                if is_wanted or held_bytes > MAX_HELD_BYTES or packet.has_sidedata("new_extradata"):
+                    for earlier in held:
+                        yield from self._decode(earlier, skippable=True)
+                    if is_wanted:
+                        self._awaited.add(time_s)
+                    yield from self._decode(packet, skippable=not is_wanted)
+                    held, held_bytes = [], 0
+                else:
+                    held.append(packet)
+                    held_bytes += packet.size
+            yield from self._drain()
+        except av.FFmpegError as error:
+            raise IrregularError from error
+
+    def _time_of(self, pts: int | None) -> float:
+        if pts is None:
+            raise IrregularError
+        return round(pts * self._source.tick_s - self._origin_s, 6)
+
+    def _read_ahead(self, end_s: float) -> Iterator[tuple[float, Packet]]:
+        """Packets in decoding order, each released once all frames that could be shown before it are known."""
+        source, released_s, latest_s = self._source, float("-inf"), 0.0
+        for packet in source.packets():
+            time_s = self._time_of(packet.pts)
+            jumped = source.format in BROADCAST_FORMATS and time_s > latest_s + CLOCK_JUMP_S
+            if time_s <= released_s or jumped or packet.is_corrupt:
+                raise IrregularError
+            if time_s >= 0 and not packet.is_discard:
+                slot, latest_s = self._slot_of(time_s), max(latest_s, time_s)
+                self._first_in_slot[slot] = min(time_s, self._first_in_slot.get(slot, time_s))
+                length_s = packet.duration * source.tick_s if packet.duration else source.frame_s
+                self.duration_s = max(self.duration_s, time_s + length_s)
+            self._window.append((time_s, packet))
+            if len(self._window) > LOOKAHEAD:
+                released_s = max(released_s, self._window[0][0])
+                yield self._window.popleft()
+                if released_s >= end_s:
+                    break
+        while self._window:
+            yield self._window.popleft()
+
+    def _decode(self, packet: "Packet | None", skippable: bool) -> Iterator[tuple[float, av.VideoFrame]]:
+        codec = self._source.codec
+        codec.open(strict=False)  # dav1d reads skip_frame when it opens, and would skip for good
+        codec.skip_frame = "NONREF" if skippable else "DEFAULT"
+        self._source.on_progress()
+        frames = codec.decode(packet)
+        if self._source.log or any(frame.is_corrupt for frame in frames):
+            raise IrregularError
+        for frame in frames:
+            if (time_s := self._time_of(frame.pts)) in self._awaited:
+                if time_s != min(self._awaited):
+                    raise IrregularError
+                self._awaited.remove(time_s)
+                yield time_s, frame
+
+    def _drain(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        yield from self._decode(None, skippable=False)
+        self._source.codec.flush_buffers()
+        if self._awaited:
+            raise IrregularError

@@ -1,0 +1,99 @@
+"""Sample a video's pictures by their true presentation time."""
+
+import math
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+
+import av
+
+from reelseek.arrays import Pixels
+from reelseek.errors import BadVideoError
+from reelseek.media.container import BROADCAST_FORMATS, Container
+from reelseek.media.framing import Framing
+from reelseek.media.pictures import Viewer
+from reelseek.media.playback import Playback
+from reelseek.media.skipping import IrregularError, Skipper, can_skip
+
+CLOCK_SLACK_S = 0.0006  # Matroska rounds times to a millisecond
+
+
+class Video:
+    """Raises BadVideoError unless the file has a picture to show. Decoding runs in the calling process."""
+
+    def __init__(self, path: str, *, threads: int = 1, on_progress: Callable[[], None] = lambda: None) -> None:
+        self._open = partial(Container, path, threads, on_progress)
+        with Container(path, 1, on_progress) as source:
+            playback = Playback(source)
+            first = next((frame for _, frame in playback.frames()), None)
+            if first is None:
+                raise BadVideoError("no frame of it could be decoded")
+            self._origin_s = playback.origin_s
+            self._can_skip = can_skip(source, first)
+            self._can_seek = source.format not in BROADCAST_FORMATS
+            self._viewer = Viewer(first, float(source.stream.sample_aspect_ratio or 1))
+            self.width, self.height = self._viewer.shown_size(first)
+            self.recorded_at: datetime | None = source.recorded_at
+            self.stated_duration_s = source.stated_duration_s
+        # Both are measured, and known once `pictures` has run to the end of the file.
+        self.duration_s = 0.0
+        self.damage: str | None = None
+
+    def pictures(
+        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf
+    ) -> Iterator[tuple[float, Pixels]]:
+        """The first frame at or after each multiple of 1/fps, with its time. A range gives its part of the whole."""
+
+        def slot_of(time_s: float) -> int:
+            return math.floor((time_s + CLOCK_SLACK_S) * fps)
+
+        last_slot = -1
+        for time_s, frame in self._frames(slot_of, start_s - 1 / fps, start_s, end_s):
+            if slot_of(time_s) > last_slot:
+                last_slot = slot_of(time_s)
+                if time_s >= start_s:
+                    yield time_s, self._viewer.picture(frame, framing)
+
+    def _frames(
+        self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float
+    ) -> Iterator[tuple[float, av.VideoFrame]]:
+        """At least the wanted frames. If skipping gives up, the times start again from 0."""
+        if self._can_skip:
+            try:
+                seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
+                with self._open() as source:
+                    if seek:
+                        self._seek(source, seek_s)
+                    skipper = Skipper(source, self._origin_s, slot_of)
+                    yield from skipper.frames(start_s, end_s)
+                    return self._finish(source, skipper.duration_s, None, end_s)
+            except IrregularError:
+                pass
+        with self._open() as source:
+            playback = Playback(source)
+            for time_s, frame in playback.frames():
+                if time_s >= end_s:
+                    break
+                yield time_s, frame
+            return self._finish(source, playback.duration_s, playback.damaged_at_s, end_s)
+
+    def _seek(self, source: Container, time_s: float) -> None:
+        source.file.seek(int((time_s + self._origin_s) / source.tick_s), stream=source.stream)
+
+    def _lands_before(self, time_s: float) -> bool:
+        with self._open() as source:
+            try:
+                self._seek(source, time_s)
+                packet = next(source.packets(), None)
+            except av.FFmpegError:
+                return False
+            if packet is None or packet.pts is None:
+                return False
+            return packet.is_keyframe and packet.pts * source.tick_s <= time_s + self._origin_s
+
+    def _finish(self, source: Container, duration_s: float, damaged_at_s: float | None, end_s: float) -> None:
+        self.duration_s = round(duration_s, 6)
+        if end_s == math.inf and source.is_truncated():
+            self.damage = f"truncated: only the first {duration_s:.1f} s could be decoded"
+        elif damaged_at_s is not None:
+            self.damage = f"damaged near {damaged_at_s:.1f} s: only the frames that decode are usable"

@@ -1,0 +1,94 @@
+"""The decoder process: requests arrive pickled on standard input, and answers leave on standard output."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import time
+from itertools import islice
+from typing import BinaryIO
+
+import numpy as np
+
+from reelseek.errors import BadVideoError
+from reelseek.media.entries import printable, read_error
+from reelseek.media.fingerprints import fingerprint_file
+from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.media.video import Video
+
+CHUNK_FRAMES = 8
+HEARTBEAT_S = 0.25
+
+
+class Answerer:
+    def __init__(self, output: BinaryIO) -> None:
+        self._output = output
+        self._last_sent = 0.0
+
+    def send(self, message: Facts | Chunk | None) -> None:
+        pickle.dump(message, self._output, pickle.HIGHEST_PROTOCOL)
+        self._output.flush()
+        self._last_sent = time.monotonic()
+
+    def heartbeat(self) -> None:
+        if time.monotonic() - self._last_sent > HEARTBEAT_S:
+            self.send(None)
+
+    def answer(self, request: Request) -> None:
+        facts = Facts()
+        try:
+            if request.fingerprint:
+                facts.fingerprint = fingerprint_file(request.path, self.heartbeat)
+            facts.opened = True
+            self.send(facts)
+            self._decode(request, facts)
+            if facts.failure and request.fingerprint:
+                # FFmpeg reports a failing drive as bad data. Reading the file again tells the two apart.
+                facts.retry = fingerprint_file(request.path, self.heartbeat) != facts.fingerprint
+        except OSError as error:
+            facts.failure, facts.retry = read_error(error), True
+        facts.finished = True
+        self.send(facts)
+
+    def _decode(self, request: Request, facts: Facts) -> None:
+        try:
+            video = Video(request.path, threads=request.threads, on_progress=self.heartbeat)
+            facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
+            facts.stated_duration_s = video.stated_duration_s
+            self.send(facts)
+            began = time.process_time()
+            pictures = video.pictures(request.fps, request.framing, request.start_s, request.end_s)
+            while batch := list(islice(pictures, CHUNK_FRAMES)):
+                times_s, pixels = zip(*batch, strict=True)
+                self.send(Chunk(np.array(times_s), np.stack(pixels)))
+            facts.duration_s, facts.failure, facts.cpu_s = video.duration_s, video.damage, time.process_time() - began
+        except BadVideoError as error:
+            facts.failure = printable(str(error))
+        except Exception as error:  # whatever a strange file provokes, it is that file's failure
+            facts.failure = printable(f"decoding failed: {type(error).__name__}: {error}")
+
+
+def main() -> None:
+    answerer = Answerer(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # native code may print
+    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)  # the parent is gone; leave even if FFmpeg is stuck
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        answerer.send(None)
+        while True:
+            answerer.answer(requests.get())
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

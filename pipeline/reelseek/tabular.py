@@ -1,0 +1,153 @@
+"""Read the lists that users keep (text, CSV, JSONL, Parquet) as records."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from reelseek.errors import ReelseekError
+
+Record = dict[str, Any]
+
+TEXT_SUFFIXES = {".txt", ".list", ".lst"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet"}
+SEPARATORS = ",;\t|"
+MAX_BYTES = 2 << 30
+MAX_COLUMNS = 256
+HEADER_WITHIN = 50  # rows
+
+_SPELLINGS: list[tuple[str, Callable[[str], Any]]] = [
+    (r"[-+]?(0|[1-9]\d{0,17})", int),  # a leading zero marks a label, such as 007
+    (r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)(e[-+]\d{1,2})?", float),
+    (r"true|false", lambda text: text.lower() == "true"),
+    (r"\d{4}-\d\d-\d\d", date.fromisoformat),
+    (r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", datetime.fromisoformat),
+]
+
+
+def column_name(heading: str) -> str:
+    """`Camera Model` becomes `camera_model`, which a filter can name without quotes."""
+    return re.sub(r"\W+", "_", heading.lower()).strip("_")
+
+
+def read_records(path: Path, required: str) -> list[tuple[int, Record]]:
+    """Numbered rows, each with the column `required`. A text file is that one column. Empty rows are left out."""
+    suffix = path.suffix.lower()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ReelseekError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+        if suffix == ".parquet":
+            rows = _parquet_rows(path)
+        elif suffix in {".jsonl", ".ndjson"}:
+            rows = _json_rows(path)
+        elif suffix in {".csv", ".tsv"}:
+            rows = _csv_rows(path, required)
+        else:
+            rows = ((number, {required: line.strip()}) for number, line in _lines(path))
+        records = [(number, row) for number, row in rows if any(value not in (None, "") for value in row.values())]
+    except UnicodeDecodeError as error:
+        raise ReelseekError(f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8") from error
+    except OSError as error:
+        raise ReelseekError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, csv.Error) as error:
+        raise ReelseekError(f"cannot read {path}: {error}") from error
+    for number, record in records:
+        if required not in record:
+            raise ReelseekError(f"{path}, row {number}: no '{required}' column; found {', '.join(record)}")
+    if len({name for _, record in records for name in record}) > MAX_COLUMNS:
+        raise ReelseekError(f"{path} has more than the limit of {MAX_COLUMNS} columns")
+    return records
+
+
+def typed(values: list[Any]) -> list[Any]:
+    """Give a column of text the first type that every value in it spells: number, truth value, date or time."""
+    present = [value for value in values if value is not None]
+    for pattern, parse in _SPELLINGS:
+        spelled = re.compile(pattern, re.IGNORECASE | re.ASCII).fullmatch
+        if all(isinstance(value, str) and spelled(value) for value in present):
+            with suppress(ValueError):
+                return [None if value is None else parse(value) for value in values]
+    return values
+
+
+def _text(path: Path) -> str:
+    text = path.read_text(encoding="utf-8-sig")
+    if "\0" in text:
+        raise ReelseekError(f"{path} is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
+    return text
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(_text(path).split("\n"), 1) if line.strip())
+
+
+def _names(headings: list[str], path: Path) -> list[str]:
+    names = [column_name(heading) for heading in headings]
+    if repeated := {name for name in names if name and names.count(name) > 1}:
+        raise ReelseekError(f"{path} has more than one column named {', '.join(sorted(repeated))}")
+    return names
+
+
+def _record(names: list[str], values: Any) -> Record:
+    return {name: value for name, value in zip(names, values, strict=False) if name}
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[int, Record]]:
+    import pyarrow.parquet as pq
+
+    table = pq.ParquetFile(path).read()
+    names = _names(table.column_names, path)
+    for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
+        yield number, _record(names, values)
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, Record]]:
+    names_of: dict[tuple[str, ...], list[str]] = {}
+    for number, line in _lines(path):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise ReelseekError(f"{path}, row {number}: not one JSON object on a line ({error})") from error
+        if not isinstance(row, dict):
+            raise ReelseekError(f"{path}, row {number}: expected a JSON object, found {line.strip()[:40]}")
+        if (headings := tuple(row)) not in names_of:
+            names_of[headings] = _names(list(headings), path)
+        yield number, _record(names_of[headings], row.values())
+
+
+def _csv_rows(path: Path, required: str) -> Iterator[tuple[int, Record]]:
+    text = _text(path)
+    separator, header_row = _find_header(text, required, path)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    rows = ([cell.strip() for cell in cells] for cells in islice(reader, header_row, None))
+    header = next(rows)
+    names = _names(header, path)
+    for cells in rows:
+        if any(cells[len(names) :]):
+            raise ReelseekError(
+                f"{path}, row {reader.line_num}: {len(cells)} values under {len(names)} headings; "
+                f"put quotes around values that contain {separator!r}"
+            )
+        if cells != header:  # lists joined end to end repeat it
+            yield reader.line_num, dict.fromkeys(filter(None, names)) | _record(names, (c or None for c in cells))
+
+
+def _find_header(text: str, required: str, path: Path) -> tuple[str, int]:
+    """The separator, and the first row in which it sets off the required heading."""
+    found = []
+    for separator in SEPARATORS:
+        reader = csv.reader(io.StringIO(text[: 1 << 16]), delimiter=separator, skipinitialspace=True)
+        for row, cells in enumerate(islice(reader, HEADER_WITHIN)):
+            if required in map(column_name, cells):
+                found.append((-len(cells), row, SEPARATORS.index(separator)))
+    if not found:
+        first = text.strip().partition("\n")[0][:120]
+        raise ReelseekError(f"{path} has no '{required}' column; it begins: {first}")
+    _, row, separator_number = min(found)
+    return SEPARATORS[separator_number], row
