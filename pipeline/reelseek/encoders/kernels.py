@@ -1,0 +1,73 @@
+"""The matrix products of a transformer, each prepared once for the hardware at hand."""
+
+import math
+from functools import cache
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from reelseek.encoders.hardware import Hardware
+
+Activation = Literal["none", "swish", "gelu"]
+
+INT8_STEPS = 30.0  # per standard deviation: 8 bits then span 4.2 of them either way
+INT8_ZERO = 128
+_ACTIVATIONS = {"none": lambda x: x, "swish": lambda x: F.silu(x, inplace=True), "gelu": F.gelu}
+
+
+class Linear:
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+        self._hardware, self._activation = hardware, activation
+        self._weight, self._bias = weight.to(hardware.dtype).contiguous(), bias.to(hardware.dtype)
+        if hardware.onednn:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 512)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(self._hardware.dtype)
+        if self._hardware.onednn:
+            return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, self._activation, [], "none")
+        return _ACTIVATIONS[self._activation](F.linear(x, self._weight, self._bias))
+
+
+class NormedLinear(Linear):
+    """Layer normalisation with no scale or shift of its own, then the product."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return super().__call__(F.layer_norm(x, x.shape[-1:]))
+
+
+class NormedInt8Linear:
+    """NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one fixed step suits every channel."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+        assert hardware.int8_limit
+        scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.int8_limit
+        packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8), None)
+        zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._arguments = (packed, scales, zeros, bias, 1.0, 0, hardware.dtype, activation, [], "none")
+        self._steps = torch.full(weight.shape[1:], INT8_STEPS)
+        self._zero = torch.full(weight.shape[1:], INT8_ZERO + 0.5)  # the cast below rounds down
+
+    def __call__(self, x: Tensor) -> Tensor:
+        steps = F.layer_norm(x, x.shape[-1:], self._steps, self._zero).clamp_(0, 255).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(steps, 1 / INT8_STEPS, INT8_ZERO, *self._arguments)
+
+
+def mix(x: Tensor) -> Tensor:
+    """Turn the last dimension by a fixed rotation that spreads each channel over all the others.
+
+    A few of CLIP's channels are far larger than the rest, which ruins 8-bit rounding; mixed, all look alike.
+    The rotation keeps means and lengths, so it commutes with layer normalisation and can be folded into the
+    weights on both sides of the residual stream. It needs no calibration data and costs nothing per picture.
+    """
+    width = x.shape[-1]
+    return torch.fft.irfft(torch.fft.rfft(x).mul_(_phases(width)), n=width)
+
+
+@cache
+def _phases(width: int) -> Tensor:
+    angles = torch.rand(width // 2 + 1, generator=torch.Generator().manual_seed(0)) * 2 * math.pi
+    angles[0] = angles[-1] = 0
+    return torch.polar(torch.ones_like(angles), angles)
