@@ -8,7 +8,7 @@ from reelseek.arrays import Floats, Ints, rescale
 from reelseek.errors import BadVideoError
 from reelseek.method.settings import Method
 
-MAX_NODES = 16_000  # the dense system is then 2 GB
+MAX_NODES = 16_000  # the dense system is then 2 GB, and node numbers fit 16 bits
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,36 @@
+"""Everything that the index keeps of a video's content."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reelseek.arrays import Floats
+from reelseek.errors import BadVideoError
+from reelseek.method.graph import Graph
+from reelseek.method.settings import Method
+
+
+@dataclass(frozen=True)
+class EmbeddedVideo:
+    times_s: Floats
+    vectors: Floats
+    graphs: list[Graph]
+    moment_edges_s: Floats  # one more than there are moments
+    moments: Floats
+
+
+def embed_video(times_s: Floats, vectors: Floats, duration_s: float, method: Method) -> EmbeddedVideo:
+    """`vectors` must already have their stored precision, so that the stored frames always cut the same way."""
+    from reelseek.method.moments import fold_video  # SciPy's signal package takes most of a second to import
+
+    if not np.isfinite(vectors).all():
+        raise BadVideoError("the encoder gave NaN or infinite values for it")
+    graphs, starts, moments = [], [], []
+    for folded in fold_video(vectors, method):
+        graph = folded.graph  # a long video has many, so each is narrowed as it comes
+        sources, targets = graph.sources.astype(np.int16), graph.targets.astype(np.int16)
+        graphs.append(replace(graph, sources=sources, targets=targets, weights=graph.weights.astype(np.float16)))
+        starts.append(folded.starts)
+        moments.append(folded.vectors.astype(np.float32))
+    edges_s = np.append(times_s[np.concatenate(starts)], duration_s)
+    return EmbeddedVideo(times_s, vectors, graphs, edges_s, np.concatenate(moments))

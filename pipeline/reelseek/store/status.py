@@ -1,0 +1,53 @@
+"""What an index holds."""
+
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from reelseek.store.snapshot import Snapshot
+from reelseek.store.videos import REMOVED
+
+
+@dataclass(frozen=True)
+class Failure:
+    uri: str
+    reason: str
+    searchable: bool = False  # part of it, or an earlier version, is in the index all the same
+
+
+@dataclass(frozen=True)
+class Status:
+    videos: int
+    failed: int
+    removed: int
+    frames: int
+    moments: int
+    duration_s: float
+    model: str | None
+    fps: float
+    method: str
+    format_version: int
+    sources: list[str]
+    failures: list[Failure]
+
+
+def read_status(snapshot: Snapshot) -> Status:
+    rows, settings = snapshot.videos, snapshot.root.settings
+    live = rows.filter(pc.is_valid(rows["video_key"]))
+    failed = (
+        rows.filter(pc.is_valid(rows["failure_reason"])).sort_by("uri").select(["uri", "failure_reason", "video_key"])
+    )
+    return Status(
+        videos=len(live),
+        failed=len(failed),
+        removed=len(rows.filter(pc.equal(rows["index_state"], REMOVED))),
+        frames=pc.sum(live["frame_count"], min_count=0).as_py(),
+        moments=pc.sum(live["moment_count"], min_count=0).as_py(),
+        duration_s=round(pc.sum(live["duration_s"], min_count=0).as_py(), 3),
+        model=settings.model,
+        fps=settings.fps,
+        method=settings.method.name,
+        format_version=snapshot.root.format_version,
+        sources=sorted(snapshot.root.sources),
+        failures=[Failure(r["uri"], r["failure_reason"], r["video_key"] is not None) for r in failed.to_pylist()],
+    )

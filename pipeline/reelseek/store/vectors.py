@@ -1,0 +1,117 @@
+"""The `frames`, `graphs` and `moments` tables, to and from arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from reelseek.arrays import Floats, Ints
+from reelseek.method.graph import Graph
+from reelseek.method.video import EmbeddedVideo
+
+ROLES = ("frames", "graphs", "moments")
+
+
+def _field(name: str, kind: pa.DataType, about: str) -> pa.Field:
+    return pa.field(name, kind, metadata={"about": about})
+
+
+def _packed(kind: pa.DataType) -> pa.DataType:
+    return pa.large_list(pa.field("item", kind, metadata={"lance-encoding:compression": "zstd"}))
+
+
+def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
+    key = _field("video_key", pa.int64(), "Joins videos.video_key.")
+    frame = pa.list_(pa.from_numpy_dtype(np.dtype(precision)), width)
+    moment = pa.list_(pa.float16() if precision == "float16" else pa.float32(), width)
+    frames = [
+        _field("times_s", pa.large_list(pa.float64()), "Each frame's time from the first displayed frame."),
+        _field("vectors", pa.large_list(frame), "Each frame's embedding. One row holds a whole video."),
+    ]
+    graphs = [
+        _field("frames", _packed(pa.int32()), "Which of the video's frames make up this window. One row per window."),
+        _field("owned_start", pa.int32(), "The window gives moments from this position in `frames`..."),
+        _field("owned_stop", pa.int32(), "...up to this one."),
+        _field("level_bounds", _packed(pa.int32()), "Per level, finest first: 0, each cut, and the window's length."),
+        _field("edge_counts", _packed(pa.int32()), "Per node, its number of edges to later nodes."),
+        _field("edge_steps", _packed(pa.int32()), "Each edge's target, less the target of the edge before it."),
+        _field("edge_weights", _packed(pa.float16()), "Each edge's weight, before normalisation."),
+    ]
+    moments = [
+        _field("start_s", pa.float64(), "One row per moment. A video's rows are adjacent, in one fragment."),
+        _field("end_s", pa.float64(), "Where the next moment starts, or the video ends."),
+        _field("vector", moment, "Scored by dot product; not of unit length."),
+    ]
+    return {role: pa.schema([key, *own]) for role, own in zip(ROLES, (frames, graphs, moments), strict=True)}
+
+
+def to_tables(videos: dict[int, EmbeddedVideo], schemas: dict[str, pa.Schema]) -> dict[str, pa.Table]:
+    frames = [(key, video.times_s, video.vectors) for key, video in videos.items()]
+    graphs = [(key, *_graph_values(graph)) for key, video in videos.items() for graph in video.graphs]
+    moments = [
+        (np.full(len(video.moments), key), video.moment_edges_s[:-1], video.moment_edges_s[1:], video.moments)
+        for key, video in videos.items()
+    ]
+    columns = {
+        "frames": zip(*frames, strict=True),
+        "graphs": zip(*graphs, strict=True),
+        "moments": map(np.concatenate, zip(*moments, strict=True)),
+    }
+    return {
+        role: pa.table([_array(values, f.type) for values, f in zip(columns[role], schema, strict=True)], schema=schema)
+        for role, schema in schemas.items()
+    }
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_large_list(kind):
+        offsets = np.cumsum([0, *map(len, values)])
+        return pa.LargeListArray.from_arrays(offsets, _array(np.concatenate(values), kind.value_type), kind)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.FixedSizeListArray.from_arrays(_array(values.ravel(), kind.value_type), type=kind)
+    return pa.array(np.asarray(values, kind.to_pandas_dtype()), kind)
+
+
+def _graph_values(graph: Graph) -> tuple[Any, ...]:
+    nodes = sum(len(level) - 1 for level in graph.levels)
+    counts, steps = np.bincount(graph.sources, minlength=nodes), np.diff(graph.targets, prepend=0)
+    return graph.frames, *graph.owned, np.concatenate(graph.levels), counts, steps, graph.weights
+
+
+def read_graphs(table: pa.Table) -> list[Graph]:
+    graphs = []
+    for row in range(len(table)):
+        frames, bounds, counts, steps, weights = (
+            table[name][row].values.to_numpy()
+            for name in ("frames", "level_bounds", "edge_counts", "edge_steps", "edge_weights")
+        )
+        owned = table["owned_start"][row].as_py(), table["owned_stop"][row].as_py()
+        levels = np.split(bounds, np.flatnonzero(bounds == 0)[1:])
+        graphs.append(Graph(frames, owned, levels, np.repeat(np.arange(len(counts)), counts), steps.cumsum(), weights))
+    return graphs
+
+
+def matrix(vectors: pa.FixedSizeListArray) -> Floats:
+    return vectors.flatten().to_numpy().reshape(len(vectors), vectors.type.list_size)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Whole videos' moment vectors: the video `keys[i]` owns the rows `bounds[i]:bounds[i + 1]`."""
+
+    keys: Ints
+    bounds: Ints
+    moments: Floats
+
+
+def to_shard(table: pa.Table) -> Shard:
+    keys = table["video_key"].to_numpy()
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    moments = np.concatenate([matrix(chunk) for chunk in table["vector"].chunks], dtype=np.float32)
+    return Shard(keys[starts], np.append(starts, len(keys)), moments)
+
+
+def key_filter(keys: Sequence[int]) -> str:
+    return f"video_key IN ({','.join(str(int(key)) for key in keys)})"

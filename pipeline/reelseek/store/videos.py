@@ -1,0 +1,95 @@
+"""The `videos` table: one row per file, followed by the user's own columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import date, datetime
+from typing import Any
+
+import pyarrow as pa
+
+INDEXED, PARTIAL, FAILED, REMOVED = "indexed", "partial", "failed", "removed"
+
+
+def _column(kind: pa.DataType, about: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"type": kind, "about": about})
+
+
+@dataclass(slots=True)
+class VideoRow:
+    uri: str = _column(pa.string(), "The file's absolute path, with #name for an array inside it. Unique.")
+    video_id: str = _column(pa.string(), "The manifest's label, or the file name without suffix. May repeat.")
+    duration_s: float | None = _column(pa.float64(), "Measured length of the picture stream.")
+    width: int | None = _column(pa.int32(), "In pixels, as a player shows it.")
+    height: int | None = _column(pa.int32(), "In pixels, as a player shows it.")
+    recorded_at: datetime | None = _column(pa.timestamp("us"), "From the file's tags, in UTC.")
+    frame_count: int = _column(pa.int64(), "Stored frames.", 0)
+    moment_count: int = _column(pa.int64(), "Stored moment vectors.", 0)
+    index_state: str = _column(pa.string(), "indexed, partial (damaged), failed (nothing stored) or removed.", FAILED)
+    failure_reason: str | None = _column(
+        pa.string(), "Why the last attempt failed. Earlier frames may still be stored."
+    )
+    retry_next_run: bool = _column(pa.bool_(), "The failure was in reading, so the next run tries again.", False)
+    video_key: int | None = _column(pa.int64(), "Joins frames, graphs and moments. Copies of a file may share one.")
+    fingerprint: str | None = _column(pa.string(), "XXH3-128 of the content that the stored frames came from.")
+    file_size: int | None = _column(pa.int64(), "In bytes, at the last attempt.")
+    file_mtime_ns: int | None = _column(pa.int64(), "Modification time at the last attempt.")
+    array_name: str | None = _column(pa.string(), "The array's name, for a file of several videos' features.")
+    indexed_from: str = _column(pa.string(), "The source that listed it.")
+    anchor_folder: str = _column(pa.string(), "While this folder has no videos, the file is offline and not deleted.")
+    metadata: dict[str, Any] = field(default_factory=dict)  # only values that are not null
+
+
+VIDEO_SCHEMA = pa.schema(
+    pa.field(f.name, f.metadata["type"], metadata={"about": f.metadata["about"]})
+    for f in fields(VideoRow)
+    if f.metadata
+)
+BUILT_IN = VIDEO_SCHEMA.names
+
+_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), date: pa.date32(), datetime: pa.timestamp("us")}
+_WIDER = {
+    frozenset({pa.int64(), pa.float64()}): pa.float64(),
+    frozenset({pa.date32(), _TYPES[datetime]}): _TYPES[datetime],
+}
+
+
+def user_column(name: str) -> str:
+    return f"user_{name}" if name in BUILT_IN else name
+
+
+def schema_for(rows: Iterable[VideoRow], known: pa.Schema = VIDEO_SCHEMA) -> pa.Schema:
+    """`known`, widened to hold the rows. A column whose values disagree in type becomes text."""
+    kinds = {name: {known.field(name).type} for name in known.names[len(BUILT_IN) :]}
+    for row in rows:
+        for name, value in row.metadata.items():
+            kinds.setdefault(name, set()).add(_TYPES.get(type(value), pa.string()))
+    own = [
+        pa.field(name, next(iter(found)) if len(found) == 1 else _WIDER.get(frozenset(found), pa.string()))
+        for name, found in kinds.items()
+    ]
+    return pa.schema([*VIDEO_SCHEMA, *own])
+
+
+def as_stored(value: Any, kind: pa.DataType) -> Any:
+    if value is None:
+        return None
+    if kind == pa.string():
+        return str(value)
+    if kind == pa.float64():
+        return float(value)
+    return datetime(value.year, value.month, value.day) if type(value) is date and kind != pa.date32() else value
+
+
+def to_table(rows: Sequence[VideoRow], schema: pa.Schema) -> pa.Table:
+    columns = [[getattr(row, name) for row in rows] for name in BUILT_IN]
+    columns += [[as_stored(row.metadata.get(f.name), f.type) for row in rows] for f in list(schema)[len(BUILT_IN) :]]
+    return pa.table(columns, schema=schema)
+
+
+def from_table(table: pa.Table) -> list[VideoRow]:
+    rows = [VideoRow(*values) for values in zip(*(table[name].to_pylist() for name in BUILT_IN), strict=True)]
+    for name in table.column_names[len(BUILT_IN) :]:
+        for row, value in zip(rows, table[name].to_pylist(), strict=True):
+            if value is not None:
+                row.metadata[name] = value
+    return rows
