@@ -1,0 +1,91 @@
+"""Estimate a run's time and disk from a real trial on a sample of its files."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+
+from reelseek.encoders.catalog import Model
+from reelseek.indexing.report import Estimate
+from reelseek.media.decoder import Decoder
+from reelseek.media.entries import Entry
+from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.progress import Progress
+from reelseek.runners.cores import usable_cores
+from reelseek.runners.features import FeatureRunner
+from reelseek.runners.local import encoder_lanes
+from reelseek.store.root import Settings
+
+SAMPLE_FILES = 40
+TRIAL_S = 4.0  # of each sampled video
+GRAPH_BYTES_PER_FRAME = 400
+ROW_BYTES = 600
+
+
+def _sample(entries: list[Entry]) -> list[tuple[Entry, float]]:
+    """Files, each with the number of files it stands for. Larger ones are likelier, and so stand for fewer."""
+    if len(entries) <= SAMPLE_FILES:
+        return [(entry, 1.0) for entry in entries]
+    ordered = sorted(entries, key=lambda entry: entry.size or 0)
+    chances = np.sqrt([entry.size or 1 for entry in ordered])
+    step = chances.sum() / SAMPLE_FILES
+    picks, counts = np.unique(
+        np.searchsorted(chances.cumsum(), step * (np.arange(SAMPLE_FILES) + 0.5)), return_counts=True
+    )
+    return [(ordered[pick], count * step / chances[pick]) for pick, count in zip(picks, counts, strict=True)]
+
+
+def _disk_bytes(videos: int, frames: float, settings: Settings) -> int:
+    """As if every frame had a moment, which holds for the default method and is an upper bound for the rest."""
+    frame = np.dtype(settings.precision).itemsize
+    return round(
+        videos * ROW_BYTES + frames * ((settings.width or 0) * (frame + min(frame, 4)) + GRAPH_BYTES_PER_FRAME)
+    )
+
+
+def estimate_features(entries: list[Entry], settings: Settings) -> Estimate:
+    frames = time_s = 0.0
+    for position, (entry, stands_for) in enumerate((sample := _sample(entries))[:1] + sample):
+        with closing(
+            FeatureRunner([entry], settings.fps, settings.method, settings.width, settings.precision)
+        ) as runner:
+            began = time.perf_counter()
+            (outcome,) = runner.collect()
+        if position and outcome.content:  # the first turn only warms up
+            frames += stands_for * len(outcome.content.times_s)
+            time_s += stands_for * (time.perf_counter() - began)
+    return Estimate(round(frames), round(time_s, 1), _disk_bytes(len(entries), frames, settings))
+
+
+def estimate_videos(entries: list[Entry], model: Model, settings: Settings, progress: Progress) -> Estimate:
+    sample, frames, decoding_s, pictures = _sample(entries), 0.0, 0.0, None
+    with Decoder() as decoder:
+        for position, (entry, stands_for) in enumerate(sample):
+            progress("Sampling", position, len(sample))
+            request = Request(entry.path, settings.fps, model.framing, end_s=TRIAL_S, fingerprint=False)
+            for message in decoder.decode(request):
+                if isinstance(message, Chunk):
+                    pictures = message.pixels
+            assert isinstance(message, Facts)
+            if message.duration_s > 0:
+                duration_s = message.stated_duration_s or message.duration_s
+                frames += stands_for * np.ceil(duration_s * settings.fps)
+                decoding_s += stands_for * message.cpu_s * max(duration_s / TRIAL_S, 1)
+    if pictures is None:
+        return Estimate(0, 0.0, 0)
+
+    began = time.perf_counter()
+    from reelseek.encoders.towers import ImageEncoder, one_thread_per_call
+
+    with one_thread_per_call():
+        encoder = ImageEncoder(model)
+        batch, lanes = np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])), encoder_lanes(encoder)
+        encoder.encode(batch)
+        ready = time.perf_counter()
+        with ThreadPoolExecutor(lanes) as pool:
+            list(pool.map(encoder.encode, [batch] * 2 * lanes))
+    encoding_s = frames * (time.perf_counter() - ready) / (2 * lanes * len(batch))
+    decoding_s /= usable_cores()
+    time_s = ready - began + (encoding_s + decoding_s if encoder.on_cpu else max(encoding_s, decoding_s))
+    return Estimate(round(frames), round(float(time_s), 1), _disk_bytes(len(entries), frames, settings))

@@ -1,0 +1,171 @@
+"""Compare what the sources hold with what the index holds, and decide the least that must be done."""
+
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from reelseek.errors import BadVideoError
+from reelseek.indexing.rows import describe, path_of
+from reelseek.media.entries import Entry, Listing, to_path
+from reelseek.media.features import FeatureReader
+from reelseek.media.fingerprints import fingerprint_array, fingerprint_file
+from reelseek.media.folders import is_within
+from reelseek.progress import Progress
+from reelseek.store.videos import INDEXED, REMOVED, VideoRow
+
+
+@dataclass
+class Plan:
+    work: list[Entry] = field(default_factory=list)  # to decode and encode, or to record as unreadable
+    put: list[VideoRow] = field(default_factory=list)  # rows that change with no encoding
+    drop: list[str] = field(default_factory=list)
+    copied: int = 0  # new paths for content that is already stored
+    unchanged: int = 0
+    moved: int = 0
+    skipped: int = 0
+    removed: int = 0
+    offline: int = 0
+
+
+def make_plan(
+    listing: Listing, rows: dict[str, VideoRow], schema: pa.Schema, *, features: bool, retry: bool, progress: Progress
+) -> Plan:
+    planner = _Planner(listing, rows, schema, retry)
+    changed = [entry for entry in listing.entries.values() if not planner.settle_by_name(entry)]
+    sizes = {row.file_size for row in rows.values() if row.fingerprint}
+    # Any feature file may hold a known array, whatever its size.
+    familiar = [e for e in changed if not e.problem and (e.size in sizes or e.uri in rows or (features and sizes))]
+    _fingerprint(familiar, features, progress)
+    for entry in changed:
+        planner.settle_by_content(entry)
+    planner.drop_deleted()
+    return planner.plan
+
+
+def _fingerprint(entries: list[Entry], features: bool, progress: Progress) -> None:
+    """One that cannot be read is left to fail in the run itself."""
+
+    def read(entry: Entry) -> None:
+        with suppress(OSError, BadVideoError):
+            entry.fingerprint = fingerprint_array(reader.read(entry)) if features else fingerprint_file(entry.path)
+
+    total, done = sum(entry.size or 0 for entry in entries), 0
+    with FeatureReader() as reader, ThreadPoolExecutor(4) as pool:
+        for entry, _ in zip(entries, (map if features else pool.map)(read, entries), strict=True):
+            done += entry.size or 0
+            progress("Comparing", done, total)
+
+
+class _Planner:
+    def __init__(self, listing: Listing, rows: dict[str, VideoRow], schema: pa.Schema, retry: bool) -> None:
+        self.plan = Plan()
+        self._listing, self._rows, self._schema, self._retry = listing, rows, schema, retry
+        self._opened = {entry.path for entry in listing.entries.values() if entry.member is not None}
+        self._by_content: dict[str | None, list[VideoRow]] = defaultdict(list)
+        self._unlisted_by_content: dict[str | None, list[VideoRow]] = defaultdict(list)
+        for row in rows.values():
+            if row.fingerprint and row.video_key is not None:
+                self._by_content[row.fingerprint].append(row)
+            if row.fingerprint and row.uri not in listing.entries:
+                self._unlisted_by_content[row.fingerprint].append(row)
+
+    def settle_by_name(self, entry: Entry) -> bool:
+        """Deal with a file whose size and time are as recorded. Returns False for any other."""
+        row = self._rows.get(entry.uri)
+        if row is None:
+            return False
+        if row.index_state == REMOVED:
+            self.plan.skipped += 1
+            return True
+        if entry.problem or (entry.size, entry.mtime_ns) != (row.file_size, row.file_mtime_ns):
+            return False
+        if row.failure_reason and (row.retry_next_run or self._retry):
+            return False
+        self._keep(row, describe(row, entry, self._schema))
+        return True
+
+    def settle_by_content(self, entry: Entry) -> None:
+        own = self._rows.get(entry.uri)
+        twins = self._by_content.get(entry.fingerprint, [])
+        if own and own.video_key is not None and own.fingerprint == entry.fingerprint:
+            twins = [own]
+        twin = next((row for row in twins if row.index_state == INDEXED), twins[0] if twins else None)
+        if twin and twin.index_state != INDEXED and (self._retry or twin.retry_next_run or twin is own):
+            twin = None
+        if own is None and (former := self._claim_former(entry)):
+            self.plan.drop.append(former.uri)
+            self.plan.moved += former.video_key is not None
+            self._keep(former, self._with_content(describe(former, entry, self._schema), former))
+        elif twin is None:
+            self.plan.work.append(entry)
+        elif twin is own:
+            self._keep(own, self._with_content(describe(own, entry, self._schema), own))
+        else:
+            self.plan.put.append(self._with_content(describe(own, entry, self._schema), twin))
+            self.plan.copied += 1
+
+    def _claim_former(self, entry: Entry) -> VideoRow | None:
+        """The row of a file with this content that is no longer where it was. One of the same name comes first."""
+        candidates = self._unlisted_by_content.get(entry.fingerprint, [])
+        name = entry.member or os.path.basename(entry.path)
+        ranked = sorted(candidates, key=lambda row: (row.array_name or os.path.basename(path_of(row))) != name)
+        former = next((row for row in ranked if self._is_gone(row)), None)
+        if former:
+            candidates.remove(former)
+        return former
+
+    @staticmethod
+    def _with_content(row: VideoRow, source: VideoRow) -> VideoRow:
+        stored = ("video_key", "fingerprint", "index_state", "frame_count", "moment_count")
+        measured = ("duration_s", "width", "height", "recorded_at")
+        whole = source.index_state == INDEXED
+        return replace(
+            row,
+            **{name: getattr(source, name) for name in stored + measured},
+            failure_reason=None if whole else source.failure_reason,
+            retry_next_run=not whole and source.retry_next_run,
+        )
+
+    def _keep(self, before: VideoRow, row: VideoRow) -> None:
+        if row != before:
+            self.plan.put.append(row)
+        if row.index_state == INDEXED and not row.failure_reason:
+            self.plan.unchanged += 1
+        else:
+            self.plan.skipped += 1
+
+    def drop_deleted(self) -> None:
+        """A video goes only if this run covered its place, its file is surely gone, and its drive is surely there."""
+        listing, moved = self._listing, set(self.plan.drop)
+        folders = [to_path(source) for source, kind in listing.scanned.items() if kind == "folder"]
+        inhabited: set[str] = set()
+        for folder in {os.path.dirname(entry.path) for entry in listing.entries.values() if entry.size is not None}:
+            while folder not in inhabited:
+                inhabited.add(folder)
+                folder = os.path.dirname(folder)
+        for uri, row in self._rows.items():
+            if uri in listing.entries or uri in moved or row.index_state == REMOVED:
+                continue
+            covered = row.indexed_from in listing.scanned or any(is_within(path_of(row), f) for f in folders)
+            if not (covered and self._is_gone(row)):
+                continue
+            if row.video_key is None or to_path(row.anchor_folder) in inhabited:
+                self.plan.drop.append(uri)
+                self.plan.removed += row.video_key is not None
+            else:
+                self.plan.offline += 1
+
+    def _is_gone(self, row: VideoRow) -> bool:
+        """For a row that the scan did not list."""
+        path = path_of(row)
+        try:
+            os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except OSError:
+            return False
+        return path in self._opened

@@ -1,0 +1,38 @@
+"""What an index run did, or would do."""
+
+from dataclasses import dataclass, field
+
+from reelseek.store.status import Failure
+
+
+@dataclass(frozen=True)
+class Estimate:
+    frames: int
+    time_s: float
+    disk_bytes: int
+
+
+@dataclass
+class Report:
+    """Each video that the run met counts once, as indexed, unchanged, removed, failed or skipped."""
+
+    indexed: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    failed: int = 0
+    skipped: int = 0  # removed by the user, or failed in an earlier run and not changed since
+    moved: int = 0  # of those already stored
+    frames_encoded: int = 0
+    elapsed_s: float = 0.0
+    failures: list[Failure] = field(default_factory=list)
+    source_errors: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    estimate: Estimate | None = None  # only from a dry run, whose counts are what would happen
+
+
+class IndexInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended the run. The videos in `report` are committed."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(f"interrupted; {report.indexed} finished videos are saved")
+        self.report = report

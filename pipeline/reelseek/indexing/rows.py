@@ -1,0 +1,60 @@
+"""How a video's row changes with what a scan or a runner found."""
+
+import os
+from dataclasses import replace
+
+import pyarrow as pa
+
+from reelseek.media.entries import Entry, printable, to_path
+from reelseek.runners.outcome import Outcome
+from reelseek.store.videos import INDEXED, PARTIAL, VideoRow, as_stored, user_column
+from reelseek.store.writer import Writer
+
+
+def path_of(row: VideoRow) -> str:
+    return to_path(row.uri if row.array_name is None else row.uri.removesuffix(f"#{row.array_name}"))
+
+
+def describe(row: VideoRow | None, entry: Entry, schema: pa.Schema) -> VideoRow:
+    """The row, brought up to date with the entry's name, place and metadata. A manifest's word outlasts a scan."""
+    uri = entry.uri
+    row = VideoRow() if row is None else replace(row)
+    if row.uri != uri:
+        own_name = row.uri and (row.array_name or printable(os.path.splitext(os.path.basename(path_of(row)))[0]))
+        row.video_id = entry.video_id if row.video_id == own_name else row.video_id
+        row.uri, row.array_name, row.indexed_from, row.anchor_folder = uri, entry.member, entry.source, entry.anchor
+    row.file_size, row.file_mtime_ns = entry.size, entry.mtime_ns
+    if entry.label:
+        row.video_id = entry.video_id
+    if entry.metadata:
+        row.metadata = dict(row.metadata)
+        for heading, value in entry.metadata.items():
+            name = user_column(heading)
+            if value is None:
+                row.metadata.pop(name, None)
+            elif not _is_stored(value, row.metadata.get(name), name, schema):
+                row.metadata[name] = value
+    return row
+
+
+def _is_stored(value: object, stored: object, name: str, schema: pa.Schema) -> bool:
+    if stored is None or name not in schema.names:
+        return False
+    try:
+        return bool(as_stored(value, schema.field(name).type) == stored)
+    except (TypeError, ValueError):
+        return False
+
+
+def record(writer: Writer, outcome: Outcome) -> VideoRow:
+    """Store an outcome. A failure never replaces a whole earlier version, nor a longer part of one."""
+    facts, content = outcome.facts, outcome.content
+    row = describe(writer.rows.get(outcome.entry.uri), outcome.entry, writer.schema)
+    row.failure_reason, row.retry_next_run = facts.failure, facts.retry
+    if content and not (facts.failure and (row.index_state == INDEXED or row.frame_count > len(content.times_s))):
+        row.video_key, row.fingerprint = writer.add_content(content), facts.fingerprint
+        row.index_state = PARTIAL if facts.failure else INDEXED
+        row.frame_count, row.moment_count, row.duration_s = len(content.times_s), len(content.moments), facts.duration_s
+        row.width, row.height, row.recorded_at = facts.width, facts.height, facts.recorded_at
+    writer.put(row)
+    return row
