@@ -59,7 +59,9 @@ class _Block:
         self._heads = heads
         self._project = normed(*weights.reader(f"{at}.ln_1", *attention), hardware)
         self._merge = Linear(*weights.writer(f"{at}.attn.out_proj"), hardware)
-        self._widen = normed(*weights.reader(f"{at}.ln_2", *widening, gain), hardware, "swish" if quick_gelu else "gelu")
+        self._widen = normed(
+            *weights.reader(f"{at}.ln_2", *widening, gain), hardware, "swish" if quick_gelu else "gelu"
+        )
         self._narrow = Linear(*weights.writer(f"{at}.mlp.c_proj", gain), hardware)
 
     def __call__(self, x: Tensor, causal: bool, only: Tensor | None) -> Tensor:

@@ -46,6 +46,7 @@ class NormedInt8Linear:
         scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.int8_limit
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._arguments: tuple[object, ...]
         self._arguments = (packed, scales, zeros, bias, 1.0, 0, hardware.dtype, activation, [], "none")
         self._steps = torch.full(weight.shape[1:], INT8_STEPS)
         self._zero = torch.full(weight.shape[1:], INT8_ZERO + 0.5)  # the cast below rounds down

@@ -52,7 +52,7 @@ class ImageEncoder:
 
     def encode(self, pixels: Pixels) -> Floats:
         """`pixels` is [pictures, height, width, 3], framed as the model wants."""
-        return _run(self._tower, torch.from_numpy(np.require(pixels, requirements="CW")), self.hardware)
+        return _run(self._tower, torch.from_numpy(np.require(pixels, requirements=["C", "W"])), self.hardware)
 
 
 class TextEncoder:

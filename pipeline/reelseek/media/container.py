@@ -61,7 +61,7 @@ class Container:
             self.file.close()
             raise
         self.codec = self.stream.codec_context
-        self.codec.thread_count, self.codec.thread_type = self._threads, "AUTO"  # type: ignore[assignment]
+        self.codec.thread_count, self.codec.thread_type = self._threads, "AUTO"
         self.tick_s = float(self.stream.time_base or 1)
         self.frame_s = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
         self.log.clear()

@@ -82,7 +82,6 @@ class Listing:
     entries: dict[str, Entry] = field(default_factory=dict)  # by URI
     scanned: dict[str, str] = field(default_factory=dict)  # source -> folder, glob, manifest or file
     problems: dict[str, str] = field(default_factory=dict)  # source or subfolder -> why it gave nothing
-    notes: list[str] = field(default_factory=list)
 
     def add(self, entry: Entry) -> None:
         """Sources may overlap. What manifests say about a file is kept whichever comes first."""

@@ -31,9 +31,9 @@ def list_sources(
     """A source that yields nothing readable is listed under `problems`. A malformed manifest raises."""
     listing, excluded = Listing(), Excluder(exclude)
     with FeatureReader() as reader:
-        for given in map(os.fspath, sources):
-            source, kind, found = _expand(given, features, excluded, listing.problems)
-            entries = []
+        for given in sources:
+            source, kind, found = _expand(os.fspath(given), features, excluded, listing.problems)
+            entries: list[Entry] = []
             for entry in found:
                 entries.extend(reader.videos_in(entry) if features else [entry])
                 if len(entries) % 256 == 0:

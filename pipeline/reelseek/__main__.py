@@ -1,0 +1,3 @@
+from reelseek.cli.main import run
+
+run()

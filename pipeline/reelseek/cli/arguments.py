@@ -1,0 +1,62 @@
+"""The command line's grammar."""
+
+from argparse import SUPPRESS, Action, ArgumentParser
+from typing import NoReturn
+
+from reelseek.method.settings import METHODS
+
+EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or sources failed"
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print("reelseek", version("reelseek"))
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser("reelseek", description="Search untrimmed video with a sentence.", epilog=EXIT_CODES)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    _add_common(parser)
+    parser.set_defaults(index=None, json=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=EXIT_CODES)
+        _add_common(added)
+        return added
+
+    index = command("index", "add videos, or bring the index up to date with them")
+    index.add_argument("sources", nargs="*", metavar="SOURCE", help="a file, folder, quoted glob or manifest")
+    index.add_argument(
+        "--features", nargs="+", action="extend", metavar="PATH", help="ready-made features: HDF5, .npy or .npz"
+    )
+    index.add_argument("--model", help="clip-b32 (default), clip-l14, siglip-b16, an open_clip name, or a folder")
+    index.add_argument("--fps", type=float, metavar="N", help="frames to sample per second (default 1)")
+    index.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(METHODS)}, or a JSON file")
+    index.add_argument("--exclude", action="append", default=[], metavar="GLOB", help="pass over these; may repeat")
+    index.add_argument("--retry-failed", action="store_true", help="try files that failed before, even if unchanged")
+    index.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
+
+    search = command("search", "find the videos and seconds that match a sentence")
+    search.add_argument("text", nargs="+", metavar="TEXT")
+    retrieve = command("retrieve", "answer a file of queries")
+    retrieve.add_argument("queries", metavar="QUERIES", help="text, CSV, JSONL or Parquet; or HDF5 vectors")
+    retrieve.add_argument("--output", required=True, metavar="FILE", help="a .jsonl or .parquet file")
+    for asking in (search, retrieve):
+        asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
+        asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
+
+    command("status", "show what the index holds, and what failed")
+    remove = command("remove", "take videos out of the index and keep them out")
+    remove.add_argument("targets", nargs="+", metavar="VIDEO", help="a path, a folder or a video_id")
+    remove.add_argument("--undo", action="store_true", help="let the next index run bring them back")
+    command("demo", "index sample footage in ./reelseek-demo and search it")
+    return parser
+
+
+def _add_common(parser: ArgumentParser) -> None:
+    parser.add_argument("--index", default=SUPPRESS, metavar="DIR", help="the index (default ./reelseek-index)")
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON value")

@@ -1,0 +1,103 @@
+"""One function per command. Each returns its exit code."""
+
+import json
+import shlex
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from reelseek.api import Index
+from reelseek.cli import display
+from reelseek.cli.bars import progress_bars
+from reelseek.indexing.report import Report
+from reelseek.media.entries import printable
+from reelseek.retrieval.results import Hit
+
+DONE, SOME_FAILED = 0, 3
+DEMO_FOLDER = Path("reelseek-demo")
+
+
+def _open(arguments: Namespace) -> Index:
+    return Index() if arguments.index is None else Index(arguments.index)
+
+
+def _code(report: Report) -> int:
+    return SOME_FAILED if report.failed or report.source_errors else DONE
+
+
+def _record(query: str, hits: list[Hit]) -> dict[str, object]:
+    return {"query_id": "0", "query": printable(query), "results": [asdict(hit) for hit in hits]}
+
+
+def index(arguments: Namespace) -> int:
+    names = ("features", "model", "fps", "method", "exclude", "retry_failed", "dry_run")
+    with progress_bars() as progress:
+        report = _open(arguments).add(
+            *arguments.sources, **{n: getattr(arguments, n) for n in names}, progress=progress
+        )
+    if arguments.json:
+        print(json.dumps(asdict(report)))
+    else:
+        display.show_report(report)
+    return _code(report)
+
+
+def search(arguments: Namespace) -> int:
+    text = " ".join(arguments.text)
+    hits = _open(arguments).search(text, top_k=arguments.top_k, where=arguments.where)
+    if arguments.json:
+        print(json.dumps(_record(text, hits)))
+    else:
+        display.show_hits(hits, filtered=bool(arguments.where))
+    return DONE
+
+
+def retrieve(arguments: Namespace) -> int:
+    with progress_bars() as progress:
+        count = _open(arguments).retrieve_to(
+            arguments.queries, arguments.output, top_k=arguments.top_k, where=arguments.where, progress=progress
+        )
+    if arguments.json:
+        print(json.dumps({"queries": count, "output": arguments.output}))
+    else:
+        display.say(f"Wrote {display.counted(count, 'result record')} to {arguments.output}")
+    return DONE
+
+
+def status(arguments: Namespace) -> int:
+    found = _open(arguments).status()
+    if arguments.json:
+        print(json.dumps(asdict(found)))
+    else:
+        display.show_status(found)
+    return DONE
+
+
+def remove(arguments: Namespace) -> int:
+    uris = _open(arguments).remove(arguments.targets, undo=arguments.undo)
+    videos = display.counted(len(uris), "video")
+    if arguments.json:
+        print(json.dumps({"restored" if arguments.undo else "removed": len(uris), "uris": uris}))
+    elif arguments.undo:
+        display.say(f"The next index run will bring back {videos}.")
+    else:
+        display.say(f"Removed {videos} from the index. The files are untouched.")
+    return DONE
+
+
+def demo(arguments: Namespace) -> int:
+    from reelseek.demo import QUERIES, make_footage
+
+    location = arguments.index or str(DEMO_FOLDER / "index")
+    with progress_bars() as progress:
+        report = Index(location).add(make_footage(DEMO_FOLDER / "videos"), progress=progress)
+    answers = {query: Index(location).search(query, top_k=2) for query in QUERIES}
+    if arguments.json:
+        print(json.dumps({"index": asdict(report), "searches": [_record(*answer) for answer in answers.items()]}))
+        return _code(report)
+    display.say(f"$ reelseek index {DEMO_FOLDER / 'videos'} --index {shlex.quote(location)}")
+    display.show_report(report)
+    for query, hits in answers.items():
+        display.say(f'\n$ reelseek search "{query}" --top-k 2 --index {shlex.quote(location)}')
+        display.show_hits(hits, filtered=False)
+    return _code(report)

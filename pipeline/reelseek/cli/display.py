@@ -1,0 +1,113 @@
+"""Reports and results, laid out for people."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from reelseek.indexing.report import Report
+from reelseek.media.entries import printable
+from reelseek.retrieval.results import Hit
+from reelseek.store.status import Failure, Status
+
+FAILURES_IN_A_REPORT = 20
+
+
+def _inert(text: str, keep: str = "") -> str:
+    """File names and queries may hold control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: m[0] if m[0] in keep else repr(m[0])[1:-1], printable(text))
+
+
+def say(text: str) -> None:
+    print(_inert(text, keep="\n"))
+
+
+def complain(text: str) -> None:
+    print(_inert(text, keep="\n"), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def length(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
+    return f"{lead}:{tenths / 10:04.1f}"
+
+
+def _short(uri: str) -> str:
+    return uri.removeprefix(os.getcwd().rstrip(os.sep) + os.sep) if os.getcwd() != os.sep else uri
+
+
+def _table(rows: Sequence[Sequence[str]]) -> None:
+    """Never wraps or cuts, so that paths can be copied and searched for."""
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[_inert(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())
+
+
+def _failures(failures: Sequence[Failure]) -> None:
+    for failure in failures:
+        print(_inert(f"  {_short(failure.uri)}: {failure.reason}{' (still searchable)' if failure.searchable else ''}"))
+
+
+def show_hits(hits: list[Hit], filtered: bool) -> None:
+    if not hits:
+        return say("No video satisfies the filter." if filtered else "The index holds no videos.")
+    rows = [("#", "score", "video", "moments, best first")]
+    for rank, hit in enumerate(hits, 1):
+        labelled = hit.video_id not in hit.uri
+        spans = "  ".join(f"{clock(moment.start_s)}-{clock(moment.end_s)}" for moment in hit.moments)
+        rows.append(
+            (str(rank), f"{hit.score:.3f}", _short(hit.uri) + (f" ({hit.video_id})" if labelled else ""), spans)
+        )
+    return _table(rows)
+
+
+def show_report(report: Report) -> None:
+    counts = f"{report.unchanged:,} unchanged" + (f" ({report.moved:,} moved)" if report.moved else "")
+    counts += f", {report.removed:,} {'to remove' if report.estimate else 'removed'}, {report.failed:,} failed"
+    if report.skipped:
+        counts += f", {report.skipped:,} skipped (failed or removed before)"
+    if estimate := report.estimate:
+        size = estimate.disk_bytes / 1e6
+        disk = f"{size:,.1f} MB" if size < 1000 else f"{size / 1000:,.1f} GB"
+        say(f"Would index {counted(report.indexed, 'video')}; {counts}.")
+        say(f"Estimate: {counted(estimate.frames, 'frame')}, {length(estimate.time_s)}, {disk} of disk.")
+    else:
+        frames = f" ({counted(report.frames_encoded, 'frame')})" if report.frames_encoded else ""
+        say(f"Indexed {counted(report.indexed, 'video')}{frames} in {length(report.elapsed_s)}; {counts}.")
+    _failures(report.failures[:FAILURES_IN_A_REPORT])
+    if report.failed > FAILURES_IN_A_REPORT:
+        say(f"  ...and {report.failed - FAILURES_IN_A_REPORT:,} more, which `reelseek status` lists")
+    if report.source_errors:
+        say("These sources gave nothing, and nothing was removed for them:")
+        _failures(report.source_errors)
+    for note in report.notes:
+        say(f"Note: {note}.")
+
+
+def show_status(status: Status) -> None:
+    rows = [
+        ("videos", f"{status.videos:,}"),
+        ("duration", length(status.duration_s)),
+        ("frames", f"{status.frames:,} at {status.fps:g} per second"),
+        ("moments", f"{status.moments:,}"),
+        ("model", status.model or "none: search with query vectors"),
+        ("method", status.method),
+        *(("" if position else "sources", _short(source)) for position, source in enumerate(status.sources)),
+        ("removed", f"{status.removed:,}"),
+        ("failed", f"{status.failed:,}"),
+    ]
+    _table(rows)
+    _failures(status.failures)

@@ -1,0 +1,30 @@
+"""The result record, as a table and as objects."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+MOMENT = pa.struct([("start_s", pa.float64()), ("end_s", pa.float64()), ("score", pa.float64())])
+HIT = pa.struct(
+    [("video_id", pa.string()), ("uri", pa.string()), ("score", pa.float64()), ("moments", pa.list_(MOMENT))]
+)
+RESULT_SCHEMA = pa.schema([("query_id", pa.string()), ("query", pa.string()), ("results", pa.list_(HIT))])
+
+
+@dataclass(frozen=True)
+class Moment:
+    start_s: float
+    end_s: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Hit:
+    video_id: str
+    uri: str
+    score: float
+    moments: list[Moment]
+
+
+def to_hits(results: pa.ListScalar) -> list[Hit]:
+    return [Hit(**hit | {"moments": [Moment(**moment) for moment in hit["moments"]]}) for hit in results.as_py()]
