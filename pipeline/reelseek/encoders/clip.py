@@ -11,7 +11,7 @@ from torch import Tensor
 
 from reelseek.encoders.catalog import Model
 from reelseek.encoders.hardware import Hardware
-from reelseek.encoders.kernels import Linear, NormedInt8Linear, NormedLinear, mix
+from reelseek.encoders.kernels import Linear, NormedInt8Linear, NormedLinear, attend, mix
 
 QUICK_GELU = 1.702  # QuickGELU(x) is swish(1.702 x) / 1.702
 MID_GREY = 128
@@ -67,9 +67,8 @@ class _Block:
     def __call__(self, x: Tensor, causal: bool, only: Tensor | None) -> Tensor:
         """With `only`, finish just that token of each sequence."""
         count, length, width = x.shape
-        query, key, value = self._project(x).view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
-        seen = F.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2)
-        seen = seen.reshape(count, length, width)
+        projected = self._project(x).view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+        seen = attend(projected, causal).transpose(1, 2).reshape(count, length, width)
         if only is not None:
             rows = torch.arange(count, device=x.device)
             x, seen = x[rows, only], seen[rows, only]

@@ -56,6 +56,15 @@ class NormedInt8Linear:
         return torch.ops.onednn.qlinear_pointwise(steps, 1 / INT8_STEPS, INT8_ZERO, *self._arguments)
 
 
+def attend(projected: Tensor, causal: bool) -> Tensor:
+    """`projected` stacks queries, keys and values, each [sequences, heads, tokens, channels]."""
+    if projected.is_cpu and projected.dtype == torch.bfloat16 and not causal:
+        query, key, value = projected.contiguous()  # two plain products beat the CPU's fused kernel about twofold
+        return (query.mul_(query.shape[-1] ** -0.5) @ key.transpose(2, 3)).softmax(dim=-1) @ value
+    query, key, value = projected
+    return F.scaled_dot_product_attention(query, key, value, is_causal=causal)
+
+
 def mix(x: Tensor) -> Tensor:
     """Turn the last dimension by a fixed rotation that spreads each channel over all the others.
 

@@ -5,7 +5,9 @@ import numpy as np
 from reelseek.arrays import Floats
 
 SPANS = 3
-RISE = 0.25  # a frame counts for a span when it lies this far from the video's mean similarity towards its best
+# A frame counts towards a span above a bar, set this share of the way from the video's mean similarity to its best.
+# It rises with length: in a long video, minutes of faint likeness would otherwise outweigh the moment itself.
+RISES, RISES_AT_S = (0.1, 0.5), (30, 180)
 BLOCKED = -4.0  # lower than any gain that cosines can give
 
 
@@ -18,7 +20,8 @@ def find_spans(similarities: Floats, times_s: Floats, duration_s: float) -> Floa
     count, length = similarities.shape
     rows, frames = np.arange(count), np.arange(length)
     mean = similarities.mean(axis=1, dtype=np.float64)
-    bar = mean + RISE * (similarities.max(axis=1) - mean) - 1e-6  # so that a still video is one span
+    rise = np.interp(np.log(duration_s), np.log(RISES_AT_S), RISES)
+    bar = mean + rise * (similarities.max(axis=1) - mean) - 1e-6  # so that a still video is one span
     gains = similarities - bar[:, None]
     edges_s = np.concatenate([[0], (times_s[:-1] + times_s[1:]) / 2, [duration_s]])
     spans, sums = np.full((count, SPANS, 3), np.nan), np.zeros((count, length + 1))

@@ -31,6 +31,7 @@ GPU_LANES = 3  # while one computes, the others gather and copy
 WAITING_CHUNKS = 64  # of up to 8 pictures: 77 MB at 224 pixels
 WAITING_VIDEOS = 256
 POLL_S = 0.1
+FILL_S = 0.05  # how long a part-filled batch waits for more
 
 Item = TypeVar("Item")
 
@@ -50,7 +51,7 @@ class _Work:
     entry: Entry
     facts: Facts = field(default_factory=Facts)
     parts: list[tuple[Floats, Floats]] = field(default_factory=list)  # times and vectors, in any order
-    unfinished: int = 1  # chunks not yet encoded, and the decoding itself
+    unfinished: int = 1  # pictures not yet encoded, and 1 for the decoding itself
     share_done: float = 0.0
 
 
@@ -62,6 +63,7 @@ class LocalRunner:
         self._waiting = deque(sorted(entries, key=lambda entry: -(entry.size or 0)))  # no large file is left for last
         self._total_bytes, self._done_bytes = sum(entry.size or 1 for entry in entries), 0.0
         self._chunks: queue.Queue[tuple[_Work, Chunk]] = queue.Queue(WAITING_CHUNKS)
+        self._carried: tuple[_Work, Chunk] | None = None  # what did not fit the last batch
         self._encoded: queue.Queue[_Work] = queue.Queue(WAITING_VIDEOS)
         self._outcomes: queue.Queue[Outcome] = queue.Queue(WAITING_VIDEOS)
         self._errors: list[BaseException] = []
@@ -107,7 +109,7 @@ class LocalRunner:
     def _get(self, source: queue.Queue[Item]) -> Item:
         while not self._closed.is_set():
             with suppress(queue.Empty):
-                return source.get(timeout=POLL_S / 4)
+                return source.get(timeout=POLL_S)
         raise _ClosedError
 
     def _put(self, target: queue.Queue[Item], item: Item) -> None:
@@ -125,9 +127,9 @@ class LocalRunner:
                         work.facts = message
                         continue
                     with self._lock:
-                        work.unfinished += 1
+                        work.unfinished += len(message.times_s)
                     self._put(self._chunks, (work, message))
-                self._settle(work, 1.0)
+                self._settle(work, 1, 0.0)
 
     def _next_task(self) -> tuple[_Work, Request] | None:
         with self._lock:
@@ -140,40 +142,49 @@ class LocalRunner:
         return _Work(entry), Request(entry.path, self._fps, self._model.framing, threads)
 
     def _run_encoder(self) -> None:
-        first = self._get(self._chunks)  # a run in which every file fails needs no model
+        self._carried = self._get(self._chunks)  # a run in which every file fails needs no model
 
         from reelseek.encoders.towers import ImageEncoder, one_thread_per_call
 
         with one_thread_per_call():
             encoder = ImageEncoder(self._model)
-            self._encode_batch(encoder, [first])
-            lanes = [self._start(self._encode, encoder) for _ in range(encoder_lanes(encoder))]
-            for lane in lanes:
+            for lane in [self._start(self._encode, encoder) for _ in range(encoder_lanes(encoder))]:
                 lane.join()
 
+    def _next_batch(self, room: int) -> list[tuple[_Work, Chunk]]:
+        """Pictures from any videos. Kernels are compiled per batch size, so full batches are all of one size."""
+        batch: list[tuple[_Work, Chunk]] = []
+        with self._gathering:
+            while room and not self._closed.is_set():
+                try:
+                    work, chunk = self._carried or self._chunks.get(timeout=FILL_S)
+                except queue.Empty:
+                    if batch:
+                        break
+                    continue
+                rest = Chunk(chunk.times_s[room:], chunk.pixels[room:])
+                self._carried = (work, rest) if len(rest.times_s) else None
+                batch.append((work, Chunk(chunk.times_s[:room], chunk.pixels[:room])))
+                room -= len(batch[-1][1].times_s)
+        return batch
+
     def _encode(self, encoder: "ImageEncoder") -> None:
-        while True:
-            with self._gathering:  # take what is there, from any videos; never wait for a fuller batch
-                batch = [self._get(self._chunks)]
-                while sum(len(chunk.times_s) for _, chunk in batch) < encoder.batch_size and not self._chunks.empty():
-                    batch.append(self._chunks.get())
-            self._encode_batch(encoder, batch)
+        while batch := self._next_batch(encoder.batch_size):
+            vectors = encoder.encode(np.concatenate([chunk.pixels for _, chunk in batch])).astype(self._precision)
+            with self._lock:
+                self.frames_encoded += len(vectors)
+            for work, chunk in batch:
+                own, vectors = np.split(vectors, [len(chunk.times_s)])
+                work.parts.append((chunk.times_s, own))
+                self._settle(work, len(own), float(chunk.times_s[-1]))
 
-    def _encode_batch(self, encoder: "ImageEncoder", batch: list[tuple[_Work, Chunk]]) -> None:
-        vectors = encoder.encode(np.concatenate([chunk.pixels for _, chunk in batch])).astype(self._precision)
+    def _settle(self, work: _Work, pieces: int, reached_s: float) -> None:
+        """Count off encoded pictures, or the end of decoding, and pass the video on once nothing is left."""
+        share = min(reached_s / (work.facts.stated_duration_s or np.inf), 1.0)
         with self._lock:
-            self.frames_encoded += len(vectors)
-        for work, chunk in batch:
-            own, vectors = np.split(vectors, [len(chunk.times_s)])
-            work.parts.append((chunk.times_s, own))
-            self._settle(work, float(chunk.times_s[-1]) / (work.facts.stated_duration_s or np.inf))
-
-    def _settle(self, work: _Work, share: float) -> None:
-        """One more piece of the video is done: a chunk that reaches `share` of it, or its decoding."""
-        with self._lock:
-            work.unfinished -= 1
+            work.unfinished -= pieces
             finished = not work.unfinished
-            share = 1.0 if finished else max(work.share_done, share if share < 1 else 0)
+            share = 1.0 if finished else max(work.share_done, share)
             self._done_bytes += (share - work.share_done) * (work.entry.size or 1)
             work.share_done = share
         if finished:
