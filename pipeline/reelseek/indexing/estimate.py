@@ -55,7 +55,7 @@ def estimate_features(entries: list[Entry], settings: Settings) -> Estimate:
         if position and outcome.content:  # the first turn only warms up
             frames += stands_for * len(outcome.content.times_s)
             time_s += stands_for * (time.perf_counter() - began)
-    return Estimate(round(frames), round(time_s, 1), _disk_bytes(len(entries), frames, settings))
+    return Estimate(round(frames), round(time_s, 3), _disk_bytes(len(entries), frames, settings))
 
 
 def estimate_videos(entries: list[Entry], model: Model, settings: Settings, progress: Progress) -> Estimate:
@@ -88,4 +88,4 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
     encoding_s = frames * (time.perf_counter() - ready) / (2 * lanes * len(batch))
     decoding_s /= usable_cores()
     time_s = ready - began + (encoding_s + decoding_s if encoder.on_cpu else max(encoding_s, decoding_s))
-    return Estimate(round(frames), round(float(time_s), 1), _disk_bytes(len(entries), frames, settings))
+    return Estimate(round(frames), round(float(time_s), 3), _disk_bytes(len(entries), frames, settings))

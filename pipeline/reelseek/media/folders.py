@@ -25,7 +25,7 @@ class Excluder:
             if "/" in pattern.rstrip("/") and not pattern.startswith("*"):
                 self._absolute.append(os.path.realpath(os.path.expanduser(pattern)).lower())
             if not os.path.isabs(pattern):
-                self._below.append("*/" + re.sub(r"^(\*\*/|\./)+", "", pattern).rstrip("/").lower())
+                self._below.append("*/" + re.sub(r"^(\*+/|\./)+", "", pattern).rstrip("/").lower())
 
     def __call__(self, path: str, below_source: str) -> bool:
         """Names above the source do not count: `--exclude 'tmp*'` must not hide all of /tmp/videos."""

@@ -14,6 +14,8 @@ from reelseek.media.framing import Framing
 # Frames shrink to this multiple of their final size before colour conversion. CLIP notices resampling filters:
 # leaving the last step to Pillow, as open_clip does, holds embeddings at cosine 0.997 where FFmpeg alone gives 0.98.
 HEADROOM = 2
+# Rounding a size to even numbers leaves pixel shapes like 448:447. Correcting those only blurs the picture.
+NEARLY_SQUARE = 0.01
 
 BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
@@ -26,7 +28,7 @@ class Viewer:
     """Shows the frames of one stream. `first` carries the orientation: some files state it only once."""
 
     def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
-        self._pixel_aspect = pixel_aspect
+        self._pixel_aspect = pixel_aspect if abs(pixel_aspect - 1) > NEARLY_SQUARE else 1.0
         self._sideways, self._flips = _orientation(first)
         self._shrinker, self._converter = VideoReformatter(), VideoReformatter()
 

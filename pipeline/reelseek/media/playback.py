@@ -63,7 +63,7 @@ class Playback:
                 self._fault()
                 self._position_s += source.frame_s
             lost_its_place = any(name == source.file.format.name for _, name, _ in source.log)
-            if lost_its_place or (packet and packet.is_corrupt) or any(frame.is_corrupt for frame in frames):
+            if lost_its_place or any(frame.is_corrupt for frame in frames):
                 self._fault()
             source.log.clear()
             yield from frames

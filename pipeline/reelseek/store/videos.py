@@ -65,7 +65,7 @@ def schema_for(rows: Iterable[VideoRow], known: pa.Schema = VIDEO_SCHEMA) -> pa.
             kinds.setdefault(name, set()).add(_TYPES.get(type(value), pa.string()))
     own = [
         pa.field(name, next(iter(found)) if len(found) == 1 else _WIDER.get(frozenset(found), pa.string()))
-        for name, found in kinds.items()
+        for name, found in sorted(kinds.items())
     ]
     return pa.schema([*VIDEO_SCHEMA, *own])
 

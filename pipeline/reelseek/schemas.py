@@ -1,0 +1,69 @@
+"""Describe every table and file format, from the code that writes it. `python -m reelseek.schemas DIR` saves them."""
+
+import json
+import sys
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, get_args, get_origin
+
+import pyarrow as pa
+
+from reelseek.indexing.report import Report
+from reelseek.method.settings import METHODS, Method
+from reelseek.retrieval.results import Hit
+from reelseek.store.root import FORMAT_VERSION, Root
+from reelseek.store.status import Status
+from reelseek.store.vectors import vector_schemas
+from reelseek.store.videos import VIDEO_SCHEMA
+
+_SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+_DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    described = {name: _json_type(kind) for name, kind in properties.items()}
+    return {"type": "object", "properties": described, "required": list(described), "additionalProperties": False}
+
+
+def _json_type(kind: Any) -> dict[str, Any]:
+    origin, inner = get_origin(kind), get_args(kind)
+    if is_dataclass(kind):
+        return _object({field.name: field.type for field in fields(kind)})
+    if origin is UnionType:
+        return {"anyOf": [_json_type(choice) for choice in inner]}
+    if origin is Literal:
+        return {"enum": list(inner)}
+    if origin is list:
+        return {"type": "array", "items": _json_type(inner[0])}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _json_type(inner[1])}
+    return {"type": _SCALARS[kind]}
+
+
+def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
+    columns = [{"name": f.name, "type": str(f.type), "about": f.metadata[b"about"].decode()} for f in schema]
+    return {"format_version": FORMAT_VERSION, "note": note, "columns": columns}
+
+
+def generate() -> dict[str, str]:
+    """File names and their text."""
+    method = _json_type(Method) | {"required": []}
+    method["properties"]["base"] = {"enum": list(METHODS)}
+    files = {
+        "root.schema": _json_type(Root),
+        "method.schema": method,
+        "report.schema": _json_type(Report),
+        "status.schema": _json_type(Status),
+        "result.schema": _object({"query_id": str, "query": str | None, "results": list[Hit]}),
+    }
+    files = {name: _DRAFT | schema for name, schema in files.items()}
+    files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these.")
+    for role, schema in vector_schemas(512, "float16").items():
+        files[f"{role}.table"] = _table(schema, "As for clip-b32. The root states each index's width and precision.")
+    return {f"{name}.json": json.dumps(content, indent=2) + "\n" for name, content in files.items()}
+
+
+if __name__ == "__main__":
+    for file_name, text in generate().items():
+        Path(sys.argv[1], file_name).write_text(text, encoding="utf-8")

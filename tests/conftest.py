@@ -1,0 +1,63 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the test data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A real CLIP with random weights, small enough for tests that are about bookkeeping and not meaning."""
+    from footage import save_random_clip
+
+    return save_random_clip(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def _clips(tmp_path_factory):
+    from footage import write_video
+
+    folder = tmp_path_factory.mktemp("clips")
+    for seed, name in enumerate("abc"):
+        write_video(folder / f"{name}.mp4", seconds=3 + seed, seed=seed)
+    return folder
+
+
+@pytest.fixture
+def videos(_clips, tmp_path):
+    """A folder of a.mp4, b.mp4 and c.mp4: 3, 4 and 5 seconds long."""
+    return shutil.copytree(_clips, tmp_path / "videos")
+
+
+@pytest.fixture
+def index(tmp_path, videos, tiny_model):
+    """An index of `videos`."""
+    import reelseek
+
+    index = reelseek.Index(tmp_path / "index")
+    assert index.add(videos, model=tiny_model).indexed == 3
+    return index
+
+
+@pytest.fixture(scope="session")
+def conforms():
+    import jsonschema
+
+    def check(value, name):
+        schema = Path(__file__).parents[1] / "schemas" / f"{name}.schema.json"
+        jsonschema.validate(value, json.loads(schema.read_text()))
+
+    return check

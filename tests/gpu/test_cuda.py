@@ -1,0 +1,53 @@
+"""These need neither the network nor Lance, so they run on a bare GPU machine."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+
+from footage import save_random_clip, write_video
+from reelseek.encoders.catalog import find_model
+from reelseek.encoders.towers import ImageEncoder, TextEncoder
+from reelseek.media.sources import list_sources
+from reelseek.media.video import Video
+from reelseek.method.settings import METHODS
+from reelseek.runners.local import LocalRunner
+from reference import Reference, cosines
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+
+VIT_B32 = {"image_size": 224, "patch_size": 32, "width": 768, "head_width": 64, "layers": 12}
+
+
+@pytest.mark.parametrize("precision", ["", "float16", "float32"])
+@pytest.mark.parametrize("settings", [{}, {"pool_type": "avg"}], ids=["plain", "general"])
+def test_towers_equal_open_clip_on_the_cpu(tmp_path, monkeypatch, settings, precision):
+    monkeypatch.setenv("REELSEEK_PRECISION", precision)
+    model, reference = (
+        find_model(str(save_random_clip(tmp_path, **VIT_B32, **settings))),
+        Reference(f"local-dir:{tmp_path}"),
+    )
+    pictures = np.random.default_rng(0).integers(0, 256, (8, 7, 7, 3), np.uint8).repeat(32, axis=1).repeat(32, axis=2)
+    encoder, theirs = ImageEncoder(model), reference.images(pictures)
+    ours = encoder.encode(pictures)
+    assert encoder.hardware.device.type == "cuda"
+    assert cosines(ours, theirs).min() > 0.999
+    assert (ours @ theirs.T).argmax(axis=1).tolist() == list(range(8))
+    texts = ["a dog catches a ball", "snow"]
+    np.testing.assert_allclose(TextEncoder(model).encode(texts)[0], reference.texts(texts), atol=1e-4)
+
+
+def test_the_local_runner_gives_each_frame_its_own_vector(tmp_path):
+    model = find_model(str(save_random_clip(tmp_path / "model", **VIT_B32)))
+    reference = Reference(f"local-dir:{tmp_path / 'model'}")
+    for seed in range(12):
+        write_video(tmp_path / "videos" / f"{seed}.mp4", seconds=4 + 3 * seed, rate=1, seed=seed)
+    entries, outcomes = list(list_sources([tmp_path / "videos"]).entries.values()), []
+    with closing(LocalRunner(entries, model, 1, METHODS["default"], "float16")) as runner:
+        while len(outcomes) < len(entries):
+            outcomes += runner.collect()
+    for outcome in outcomes:
+        theirs = reference.images([picture for _, picture in Video(outcome.entry.path).pictures(1, model.framing)])
+        assert cosines(outcome.content.vectors, theirs).min() > 0.999
+        assert (outcome.content.vectors @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))
