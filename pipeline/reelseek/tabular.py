@@ -4,9 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from datetime import date, datetime
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,23 +20,18 @@ MAX_BYTES = 2 << 30
 MAX_COLUMNS = 256
 HEADER_WITHIN = 50  # rows
 
-_SPELLINGS: list[tuple[str, Callable[[str], Any]]] = [
-    (r"[-+]?(0|[1-9]\d{0,17})", int),  # a leading zero marks a label, such as 007
-    (r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)(e[-+]\d{1,2})?", float),
-    (r"true|false", lambda text: text.lower() == "true"),
-    (r"\d{4}-\d\d-\d\d", date.fromisoformat),
-    (r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", datetime.fromisoformat),
-]
-
 
 def column_name(heading: str) -> str:
     """`Camera Model` becomes `camera_model`, which a filter can name without quotes."""
     return re.sub(r"\W+", "_", heading.lower()).strip("_")
 
 
-def read_records(path: Path, required: str) -> list[tuple[int, Record]]:
-    """Numbered rows, each with the column `required`. A text file is that one column. Empty rows are left out."""
-    suffix = path.suffix.lower()
+def read_records(path: Path, required: str) -> tuple[list[tuple[int, Record]], str | None]:
+    """Numbered rows, each with the column `required`, and the separator if the file is CSV.
+
+    A text file is that one column. Empty rows are left out.
+    """
+    suffix, separator = path.suffix.lower(), None
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ReelseekError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
@@ -47,7 +40,8 @@ def read_records(path: Path, required: str) -> list[tuple[int, Record]]:
         elif suffix in {".jsonl", ".ndjson"}:
             rows = _json_rows(path)
         elif suffix in {".csv", ".tsv"}:
-            rows = _csv_rows(path, required)
+            separator, header_row = _find_header(text := _text(path), required, path)
+            rows = _csv_rows(text, separator, header_row, path)
         else:
             rows = ((number, {required: line.strip()}) for number, line in _lines(path))
         records = [(number, row) for number, row in rows if any(value not in (None, "") for value in row.values())]
@@ -62,18 +56,7 @@ def read_records(path: Path, required: str) -> list[tuple[int, Record]]:
             raise ReelseekError(f"{path}, row {number}: no '{required}' column; found {', '.join(record)}")
     if len({name for _, record in records for name in record}) > MAX_COLUMNS:
         raise ReelseekError(f"{path} has more than the limit of {MAX_COLUMNS} columns")
-    return records
-
-
-def typed(values: list[Any]) -> list[Any]:
-    """Give a column of text the first type that every value in it spells: number, truth value, date or time."""
-    present = [value for value in values if value is not None]
-    for pattern, parse in _SPELLINGS:
-        spelled = re.compile(pattern, re.IGNORECASE | re.ASCII).fullmatch
-        if all(isinstance(value, str) and spelled(value) for value in present):
-            with suppress(ValueError):
-                return [None if value is None else parse(value) for value in values]
-    return values
+    return records, separator
 
 
 def _text(path: Path) -> str:
@@ -121,9 +104,7 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Record]]:
         yield number, _record(names_of[headings], row.values())
 
 
-def _csv_rows(path: Path, required: str) -> Iterator[tuple[int, Record]]:
-    text = _text(path)
-    separator, header_row = _find_header(text, required, path)
+def _csv_rows(text: str, separator: str, header_row: int, path: Path) -> Iterator[tuple[int, Record]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows = ([cell.strip() for cell in cells] for cells in islice(reader, header_row, None))
     header = next(rows)
@@ -148,6 +129,8 @@ def _find_header(text: str, required: str, path: Path) -> tuple[str, int]:
                 found.append((-len(cells), row, SEPARATORS.index(separator)))
     if not found:
         first = text.strip().partition("\n")[0][:120]
-        raise ReelseekError(f"{path} has no '{required}' column; it begins: {first}")
+        raise ReelseekError(
+            f"{path} has no '{required}' column; " + (f"it begins: {first}" if first else "it is empty")
+        )
     _, row, separator_number = min(found)
     return SEPARATORS[separator_number], row

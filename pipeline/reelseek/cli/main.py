@@ -1,5 +1,6 @@
 """Run a command, and turn its errors into messages and exit codes."""
 
+import io
 import json
 import os
 import signal
@@ -40,6 +41,8 @@ def run() -> NoReturn:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
     os.environ.setdefault("LANCE_LOG", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be beyond the terminal's encoding
     code = main()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -11,19 +11,24 @@ from typing import Any
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.entries import Entry, local_path, printable, to_path, to_uri
-from reelseek.tabular import TEXT_SUFFIXES, read_records, typed
+from reelseek.media.spellings import AmbiguousError, typed
+from reelseek.tabular import TEXT_SUFFIXES, read_records
 
 
 def read_manifest(path: str) -> Iterator[Entry]:
     suffix = Path(path).suffix.lower()
-    records = read_records(Path(path), "uri")
+    records, separator = read_records(Path(path), "uri")
     if suffix in TEXT_SUFFIXES:
         lines = ((number, record["uri"].strip('"')) for number, record in records)
         records = [(number, {"uri": line}) for number, line in lines if line.lower() != "uri" and line[:2] != "# "]
     names = dict.fromkeys(name for _, record in records for name in record if name not in ("uri", "video_id"))
-    columns = {name: [record.get(name) for _, record in records] for name in names}
-    if suffix in {".csv", ".tsv"}:
-        columns = {name: typed(values) for name, values in columns.items()}
+    columns = {}
+    for name in names:
+        try:
+            columns[name] = typed([record.get(name) for _, record in records], separator)
+        except AmbiguousError as error:
+            advice = "write dates as YYYY-MM-DD, and numbers with a decimal point in a comma-separated file"
+            raise ReelseekError(f"{path}, column '{name}': {error}; {advice}") from error
     for position, (number, record) in enumerate(records):
         uri, label = record["uri"], record.get("video_id")
         if not isinstance(uri, str) or not uri.strip():

@@ -59,8 +59,9 @@ def _from_file(path: Path) -> Queries:
     elif path.suffix.lower() in {".json", ".xlsx", ".xls", ".npy", ".npz"}:
         raise ReelseekError(f"{path}: queries must be text, CSV, JSONL, Parquet or HDF5")
     else:
+        records, _ = read_records(path, "query")
         try:
-            queries = _from_records([(f"row {number}", record) for number, record in read_records(path, "query")])
+            queries = _from_records([(f"row {number}", record) for number, record in records])
         except UsageError as error:
             raise ReelseekError(f"{path}: {error}") from error
     if not len(queries):

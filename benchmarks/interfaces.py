@@ -1,0 +1,80 @@
+"""Time each command, and the same through Python, on a small index and on large ones. No peer is involved."""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+import h5py
+import numpy as np
+
+import reelseek
+from accuracy import queries_for
+from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
+
+FILES = 10_000
+TEXT = "a dog catches a ball"
+
+
+def median_s(call, repeats=3):
+    def once():
+        began = time.perf_counter()
+        call()
+        return time.perf_counter() - began
+
+    return f"{statistics.median(once() for _ in range(repeats)):.3g} s"
+
+
+def both(label, index, arguments, call):
+    """The command starts cold each time; the Python call is warm."""
+    call()
+    row(label, median_s(lambda: timed(*REELSEEK, *arguments, "--index", index.path, "--json")), median_s(call))
+
+
+def time_reading(size, index, queries):
+    where, output = "duration_s > 30", index.path.parent / "results.jsonl"
+    both(f"status, {size}", index, ["status"], index.status)
+    both(f"search, {size}", index, ["search", TEXT], lambda: index.search(TEXT))
+    both(f"search --where, {size}", index, ["search", TEXT, "--where", where], lambda: index.search(TEXT, where=where))
+    arguments = ["retrieve", queries, "--output", output]
+    both(f"retrieve 542 sentences, {size}", index, arguments, lambda: index.retrieve_to(queries, output))
+
+
+def repeated_charades(file, copies):
+    """Real embeddings, disturbed a little so that no two videos are the same."""
+    rng = np.random.default_rng(0)
+    with h5py.File(DATA / "charades" / "videos.h5") as source, h5py.File(file, "w") as target:
+        target.attrs.update(source.attrs)
+        for name, frames in ((name, source[name][:]) for name in source):
+            for copy in range(copies):
+                target[f"{name}-{copy}"] = (frames * rng.normal(1, 0.05, frames.shape[1])).astype(np.float16)
+    return file
+
+
+def main():
+    describe_machine()
+    shutil.rmtree(work := WORK / "interfaces", ignore_errors=True)
+    (videos := work / "videos").mkdir(parents=True)
+    (queries := work / "queries.txt").write_text("\n".join(text for text, _ in queries_for("msrvtt")), encoding="utf-8")
+    heading("job", "command", "Python, warm")
+    row("--help", median_s(lambda: subprocess.run([*REELSEEK, "--help"], capture_output=True, check=True)), "")
+
+    index, clip = reelseek.Index(work / "files"), shutil.copy(DATA / "formats" / "old_phone.3gp", videos / "0.3gp")
+    index.add(videos)
+    for number in range(1, FILES):
+        (folder := videos / str(number // 100)).mkdir(exist_ok=True)
+        shutil.copy(clip, folder / f"{number}.3gp")
+    index.add(videos)
+    both(f"index again, {FILES:,} unchanged files", index, ["index", videos], lambda: index.add(videos))
+
+    for copies in (1, 10, 50):
+        index, features = reelseek.Index(work / f"index-{copies}"), repeated_charades(work / f"{copies}.h5", copies)
+        seconds, report = timed(*REELSEEK, "index", "--features", features, "--index", index.path, "--json")
+        size = f"{report['indexed']:,} videos"
+        row(f"index --features, {size}", f"{seconds:.3g} s", "")
+        time_reading(size, index, queries)
+    shutil.rmtree(work)
+
+
+if __name__ == "__main__":
+    main()
