@@ -48,7 +48,7 @@ def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
 
 def generate() -> dict[str, str]:
     """File names and their text."""
-    method = _json_type(Method) | {"required": []}
+    method: dict[str, Any] = _json_type(Method) | {"required": []}
     method["properties"]["base"] = {"enum": list(METHODS)}
     files = {
         "root.schema": _json_type(Root),

@@ -1,7 +1,11 @@
 """Run open_clip's plain CLIP architecture straight from its weights, doing only the work that an embedding needs."""
 
+import importlib.util
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -124,9 +128,21 @@ class ImageTower:
         return self._transformer(x, torch.zeros(count, dtype=torch.long, device=x.device), causal=False)
 
 
+@cache
+def _tokenizer_module() -> ModuleType:
+    """open_clip's tokenizer without its package, whose import (timm, torchvision) would double a search's time."""
+    package = importlib.util.find_spec("open_clip")
+    assert package and package.origin
+    spec = importlib.util.spec_from_file_location("open_clip.tokenizer", Path(package.origin).with_name("tokenizer.py"))
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
 class TextTower:
     def __init__(self, model: Model, hardware: Hardware) -> None:
         config: dict[str, Any] = model.config["text_cfg"]
+        self.tokenizer = _tokenizer_module().SimpleTokenizer(context_length=config.get("context_length", 77))
         weights = _Weights(model, "", hardware)
         self._words, self._positions = weights["token_embedding.weight"], weights["positional_embedding"]
         self._turn = weights.turn

@@ -31,6 +31,7 @@ class ImageTower:
 
 class TextTower:
     def __init__(self, model: Model, hardware: Hardware) -> None:
+        self.tokenizer = open_clip.get_tokenizer(model.open_clip_name)
         self._network = _load(model)
         self._network.visual = None
         self._network.to(hardware.device)

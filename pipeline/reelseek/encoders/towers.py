@@ -59,12 +59,10 @@ class TextEncoder:
     """Runs in float32: queries are few, and a score should not depend on the machine that asks."""
 
     def __init__(self, model: Model) -> None:
-        import open_clip
-
         self._hardware = Hardware(pick_hardware().device, torch.float32)
         with _loading(model):
-            self._tokenizer = open_clip.get_tokenizer(model.open_clip_name)
-            self._tower: Tower = _implementation(model).TextTower(model, self._hardware)
+            self._tower = _implementation(model).TextTower(model, self._hardware)
+        self._tokenizer = self._tower.tokenizer
         self.context_length: int = self._tokenizer.context_length
 
     def encode(self, texts: Sequence[str]) -> tuple[Floats, list[int]]:
