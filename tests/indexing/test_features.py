@@ -43,7 +43,7 @@ def test_a_folder_of_arrays_with_bad_ones(empty, tmp_path):
     (folder := tmp_path / "features").mkdir()
     np.save(folder / "half.npy", scenes(0, 20).astype(np.float16))
     np.save(folder / "single.npy", scenes(1, 1)[0])
-    np.savez(folder / "named.npz", features=scenes(2, 20), times=np.arange(20))
+    np.savez(folder / "named.npz", clip=scenes(2, 20), times=np.arange(20))
     np.savez(folder / "many.npz", x=scenes(3, 20), y=scenes(4, 20))
     bad = {
         "a_narrow": (scenes(5, 20, 8), "8 wide, and the index's are 16"),
@@ -78,3 +78,19 @@ def test_a_moment_is_found_in_a_video_of_many_windows(empty, tmp_path):
     best = empty.search(target)[0]
     assert (best.video_id, best.moments[0].start_s, best.moments[0].end_s) == ("long", 1999.5, 2004.5)
     assert empty.status().moments == 3030
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_damage_to_a_feature_file_ends_the_job(empty, tmp_path):
+    rng, frames = np.random.default_rng(0), scenes(0, 3)
+    np.save(tmp_path / "sound.npy", frames)
+    np.savez(tmp_path / "sound.npz", x=frames, y=frames)
+    write_hdf5(tmp_path / "sound.h5", {"x": frames, "y": frames})
+    write_hdf5(tmp_path / "latin.h5", {b"caf\xe9": frames})
+    for sound in sorted(tmp_path.glob("sound.*")):
+        for number in range(40):
+            data = np.frombuffer(sound.read_bytes(), np.uint8).copy()
+            data[rng.integers(0, min(len(data), 900), 12)] = rng.integers(0, 256, 12)
+            data.tofile(sound.with_stem(f"damaged{number}"))
+    assert empty.add(features=tmp_path).failed > 40
+    assert {"sound.npy", "sound.npz#x", "sound.h5#y"} <= set(searchable(empty))

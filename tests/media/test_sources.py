@@ -38,6 +38,7 @@ def test_a_real_folder_gives_each_video_once(tmp_path):
     [
         ("*.mp4", ["A.MP4"]),
         ("**/*.mp4", ["A.MP4", "[2020]/d.mp4", "x/b.mp4"]),
+        ("*.insv", ["e.insv"]),
         ("x*", ["x/b.mp4", "x/y/c.mov"]),
         ("*/*/*", ["x/y/c.mov"]),
         ("[2020]", ["[2020]/d.mp4"]),
@@ -45,7 +46,7 @@ def test_a_real_folder_gives_each_video_once(tmp_path):
     ],
 )
 def test_globs(tmp_path, monkeypatch, pattern, expected):
-    touch(tmp_path, "A.MP4", "x/b.mp4", "x/y/c.mov", "x/y/c.jpg", "[2020]/d.mp4")
+    touch(tmp_path, "A.MP4", "x/b.mp4", "x/y/c.mov", "x/y/c.jpg", "[2020]/d.mp4", "e.insv")
     monkeypatch.chdir(tmp_path)
     assert listed(tmp_path, pattern) == listed(tmp_path, tmp_path / pattern) == expected
 

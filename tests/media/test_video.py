@@ -75,8 +75,9 @@ def test_unwanted_frames_are_not_decoded(tmp_path, monkeypatch):
     assert sum(packet is not None for packet in packets) == 20
 
 
-def test_times_are_true_when_the_rate_varies(tmp_path):
-    path = write_video(tmp_path / "a.mkv", times=[5, 5.1, 5.2, 6.7, 6.8, 7.05, 30, 30.5])
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
+def test_times_are_true_when_the_rate_varies(tmp_path, name):
+    path = write_video(tmp_path / name, times=[5, 5.1, 5.2, 6.7, 6.8, 7.05, 30, 30.5])
     assert [time_s for time_s, _ in Video(str(path)).pictures(1, WHOLE)] == [0, 1.7, 2.05, 25]
 
 
@@ -135,7 +136,7 @@ def test_framing_is_open_clips(tmp_path, mode, size):
     assert np.abs(ours - 255 * theirs.permute(1, 2, 0).numpy()).mean() < 0.5
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.flv"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.flv", "a.wmv"])
 def test_a_truncated_file_keeps_its_beginning(tmp_path, name):
     path = write_video(tmp_path / name, 20, options={"g": "10", "bf": "0"}, **FASTSTART if name == "a.mp4" else {})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -144,17 +145,20 @@ def test_a_truncated_file_keeps_its_beginning(tmp_path, name):
     assert video.damage.startswith("truncated")
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
-def test_frames_after_damage_keep_their_times(tmp_path, name):
-    path = write_video(tmp_path / name, 30, size=(160, 120), options={"g": "25"})
+@pytest.mark.parametrize("filling", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "noise"])
+@pytest.mark.parametrize("share", [0.05, 0.45])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
+def test_frames_after_damage_keep_their_times(tmp_path, name, share, filling):
+    codec = "mpeg4" if name == "a.avi" else "libx264"
+    path = write_video(tmp_path / name, 30, size=(160, 120), codec=codec, options={"g": "25", "qmin": "8", "qmax": "8"})
     sound = dict(Video(str(path)).pictures(1, WHOLE))
     with path.open("r+b") as file:
-        file.seek(path.stat().st_size * 4 // 10)
-        file.write(np.random.default_rng(0).bytes(path.stat().st_size // 10))
+        file.seek(path.stat().st_size * 3 // 10)
+        file.write(filling(int(path.stat().st_size * share)))
     video = Video(str(path))
     pictures = dict(video.pictures(1, WHOLE))
-    assert video.damage.startswith("damaged near")
-    for time_s in (0, 5, 25, 29):
+    assert video.damage.startswith("damaged near") and video.duration_s == pytest.approx(30)
+    for time_s in (0, 5, 28, 29):
         np.testing.assert_array_equal(pictures[time_s], sound[time_s])
 
 

@@ -1,22 +1,24 @@
 """An open video file: its picture stream, its packets, and what its header claims."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import av
 from av.stream import Disposition
 
 from reelseek.errors import BadVideoError
-
-Packet: TypeAlias = "av.Packet[Any]"
+from reelseek.media.clock import Packet, by_avi_index, continuous
 
 BROADCAST_FORMATS = {"mpegts", "mpeg"}  # may start mid-picture, and their clock may jump
 FORMATS_THAT_STATE_THEIR_LENGTH = {"matroska", "flv", "asf", "mxf"}
 NOT_VIDEO_FORMATS = {"tty", "hls", "dash", "concat"}  # FFmpeg would draw text, or play other files
 RECORDING_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date_recorded")
 MISSING_TAIL_S = 0.5
+MAX_READ_ERRORS = 100
+ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the file's size lies 40 bytes on
 
 av.logging.set_level(av.logging.ERROR)
 av.logging.set_skip_repeated(False)
@@ -28,7 +30,7 @@ class Container:
     def __init__(self, path: str, threads: int, on_progress: Callable[[], None]) -> None:
         self._path, self._threads, self.on_progress = path, threads, on_progress
         self._capture = av.logging.Capture(local=False)
-        self._furthest_s = 0.0
+        self._furthest_s, self._furthest_byte = 0.0, 0
 
     def __enter__(self) -> Self:
         self.log: list[tuple[int, str, str]] = self._capture.__enter__()
@@ -78,16 +80,40 @@ class Container:
         return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
 
     def packets(self) -> Iterator[Packet]:
-        """The picture stream's packets from the current position. Reading errors are raised."""
+        """The picture stream's packets from the current position, on one clock. Errors in reading go to the log."""
+        packets, latest = self._read_on(), math.inf
+        if self.format == "avi":
+            return map(self._reach, by_avi_index(packets, self.stream.index_entries, self._complain))
+        if self.format in BROADCAST_FORMATS and self.stream.duration:
+            latest = (self.stream.start_time or 0) + self.stream.duration
+        return continuous(packets, self.tick_s, latest)
+
+    def _reach(self, packet: Packet) -> Packet:
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
+            self._furthest_s = max(self._furthest_s, (stamp + (packet.duration or 0)) * float(packet.time_base))
+        return packet
+
+    def _complain(self) -> None:
+        self.log.append((av.logging.ERROR, self.file.format.name, "packets are missing"))
+
+    def _read_on(self) -> Iterator[Packet]:
+        for _ in range(MAX_READ_ERRORS):
+            try:
+                yield from self._read()
+                return
+            except av.FFmpegError:
+                self._complain()
+
+    def _read(self) -> Iterator[Packet]:
         # The header's length covers every stream, so all must be read to tell whether the file ends early.
         whole = self.format in FORMATS_THAT_STATE_THEIR_LENGTH
         for packet in self.file.demux() if whole else self.file.demux(self.stream):
             self.on_progress()
             if not packet.size:
                 continue
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
-                self._furthest_s = max(self._furthest_s, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            self._reach(packet)
             if packet.stream_index == self.stream.index:
+                self._furthest_byte = max(self._furthest_byte, (packet.pos or 0) + packet.size)
                 yield packet
 
     @property
@@ -99,13 +125,26 @@ class Container:
         return self.file.duration / av.time_base if self.file.duration else None
 
     def is_truncated(self) -> bool:
-        """Once every packet is read: whether the header promises more than the file holds."""
+        """Once every packet is read: whether the pictures end before the file says that they do."""
+        size = os.path.getsize(self._path)
         if self.format == "mov":
             entries = self.stream.index_entries
-            return bool(len(entries)) and entries[-1].pos + entries[-1].size > os.path.getsize(self._path)
+            return bool(len(entries)) and entries[-1].pos + entries[-1].size > size
+        if self.format in BROADCAST_FORMATS:  # no header, but a stream that stops far short of the file's end
+            return self._furthest_byte < 0.75 * size - 50_000
+        if self.format == "asf" and not self.stream.duration:  # FFmpeg distrusts the header of a cut file
+            with open(self._path, "rb") as file:
+                _, _, properties = file.read(1 << 20).partition(ASF_FILE_PROPERTIES)
+            return int.from_bytes(properties[24:32], "little") > size
         if self.format == "avi" or self.format in FORMATS_THAT_STATE_THEIR_LENGTH:
             return (self.stated_duration_s or 0) > self._furthest_s + self.frame_s + MISSING_TAIL_S
         return False
+
+    @property
+    def pixel_aspect(self) -> float:
+        """At the frame last decoded. Broadcasts switch between 4:3 and 16:9; elsewhere the header rules."""
+        current = self.codec.sample_aspect_ratio if self.format in BROADCAST_FORMATS else None
+        return float(current or self.stream.sample_aspect_ratio or 1)
 
     @property
     def recorded_at(self) -> datetime | None:

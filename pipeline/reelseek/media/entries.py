@@ -43,7 +43,7 @@ class Entry:
 
     path: str
     source: str  # the folder, glob, manifest or file that named it
-    anchor: str  # a folder that would be empty or missing if this file's drive were unplugged
+    anchor: str | None = None  # from a walk: the folder that would be empty or missing were its drive unplugged
     member: str | None = None  # the array's name, in a file that holds several videos' features
     label: str | None = None  # a manifest's video_id
     metadata: dict[str, Any] | None = None

@@ -1,9 +1,8 @@
 """Read ready-made embeddings: HDF5, .npy and .npz."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,14 +11,13 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.errors import BadVideoError, ReelseekError
-from reelseek.media.entries import Entry
+from reelseek.media.entries import Entry, printable
 
 HDF5_SUFFIXES = {".h5", ".hdf5", ".hdf"}
 FEATURE_SUFFIXES = HDF5_SUFFIXES | {".npy", ".npz"}
 MAX_VALUES = 1 << 30  # in one array
 MAX_WIDTH = 16_384
-
-_FORMAT_ERRORS = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+MAX_MAGNITUDE = 1e15  # squares must fit float32
 
 
 def is_hdf5(path: str) -> bool:
@@ -51,7 +49,15 @@ class FeatureReader:
 
     def dataset_names(self, path: str) -> list[str]:
         names: list[str] = []
-        self.hdf5(path).visititems(lambda name, node: names.append(name) if isinstance(node, h5py.Dataset) else None)
+
+        def visit(name: str | bytes, node: object) -> None:
+            if isinstance(name, bytes):
+                raise BadVideoError(f"the name {name!r} in it is not UTF-8")
+            if isinstance(node, h5py.Dataset):
+                names.append(name)
+
+        with _reading():
+            self.hdf5(path).visititems(visit)
         return names
 
     def videos_in(self, entry: Entry) -> Iterator[Entry]:
@@ -61,55 +67,64 @@ class FeatureReader:
                 yield from (replace(entry, member=name) for name in self.dataset_names(entry.path))
                 return
             if entry.problem is None and entry.path.lower().endswith(".npz"):
-                with np.load(entry.path) as archive:
-                    if _only_video(archive) is None:
-                        yield from (replace(entry, member=name) for name in archive.files)
-                        return
-        except (*_FORMAT_ERRORS, TypeError):
+                with _reading(), np.load(entry.path) as archive:
+                    names = _videos_in_archive(archive)
+                if len(names) > 1:
+                    yield from (replace(entry, member=name) for name in names)
+                    return
+        except (OSError, BadVideoError):
             pass
         yield entry
 
     def read(self, entry: Entry) -> Floats:
         """[frames, width], in the file's own precision."""
-        try:
+        with _reading():
             stored = self._array(entry)
             if stored.dtype.kind not in "fiu" or stored.ndim not in (1, 2) or not stored.size:
                 raise BadVideoError(f"expected numbers shaped [frames, width], found {stored.dtype} {stored.shape}")
             if stored.size > MAX_VALUES or stored.shape[-1] > MAX_WIDTH:
                 raise BadVideoError(f"{stored.shape} is over the limit of {MAX_VALUES:,} values, {MAX_WIDTH:,} wide")
             frames = np.array(stored[...], np.promote_types(stored.dtype, np.float16), ndmin=2, order="C")
-        except _FORMAT_ERRORS as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise BadVideoError(f"not a readable feature file: {error}") from error
-        if not np.isfinite(frames).all():
-            raise BadVideoError("its features hold NaN or infinite values")
+        if not float(np.abs(frames).max()) <= MAX_MAGNITUDE:
+            raise BadVideoError("its features hold NaN, infinite or enormous values")
         return frames
 
     def attribute(self, path: str, name: str) -> Any:
         """An HDF5 file's attribute, such as `fps` or `backbone`, or None."""
         try:
-            value = self.hdf5(path).attrs.get(name) if is_hdf5(path) else None
-        except OSError:
+            with _reading():
+                value = self.hdf5(path).attrs.get(name) if is_hdf5(path) else None
+        except (OSError, BadVideoError):
             return None
         value = value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _array(self, entry: Entry) -> Any:
-        if is_hdf5(entry.path):
-            return self.hdf5(entry.path)[entry.member or ""]
+        if is_hdf5(entry.path):  # with no member it could not be listed, and listing it again says why
+            return self.hdf5(entry.path)[entry.member or self.dataset_names(entry.path)[0]]
         loaded = np.load(entry.path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
             return loaded
         with loaded:
-            return loaded[entry.member or _only_video(loaded)]
+            return loaded[entry.member or _videos_in_archive(loaded)[0]]
 
 
-def _only_video(archive: Any) -> str | None:
-    """The array that makes an .npz file one video, if there is one."""
-    if len(archive.files) == 1:
-        return archive.files[0]
-    return next((name for name in ("features", "embeddings", "feats") if name in archive.files), None)
+def _videos_in_archive(archive: Any) -> list[str]:
+    """Beside a matrix, one-dimensional arrays such as frame times are not videos."""
+    if known := [name for name in ("features", "embeddings", "feats") if name in archive.files]:
+        return known[:1]
+    names = list(archive.files)
+    return [name for name in names if len(names) > 1 and archive[name].ndim > 1] or names
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # damage surfaces from h5py, zipfile and NumPy's header parser as almost anything
+        if isinstance(error, BadVideoError) or (isinstance(error, OSError) and error.errno):
+            raise
+        raise BadVideoError(printable(f"not a readable feature file: {error}")) from error
 
 
 def read_vectors(path: str) -> tuple[list[str], Floats, Any]:
@@ -119,11 +134,11 @@ def read_vectors(path: str) -> tuple[list[str], Floats, Any]:
         try:
             for name in reader.dataset_names(path):
                 ids.append(name)
-                vectors.append(reader.read(Entry(path, path, path, member=name)))
+                vectors.append(reader.read(Entry(path, path, member=name)))
                 if vectors[-1].shape != (1, vectors[0].shape[1]):
                     raise BadVideoError(f"expected one vector {vectors[0].shape[1]} wide, found {vectors[-1].shape}")
         except BadVideoError as error:
-            raise ReelseekError(f"{path}, query '{ids[-1]}': {error}") from error
+            raise ReelseekError(f"{path}, query '{ids[-1]}': {error}" if ids else f"{path}: {error}") from error
         except OSError as error:
             raise ReelseekError(f"cannot read {path} as HDF5: {error}") from error
         return ids, np.concatenate(vectors) if ids else np.zeros((0, 0)), reader.attribute(path, "backbone")

@@ -40,7 +40,6 @@ def read_manifest(path: str) -> Iterator[Entry]:
         yield Entry(
             file,
             source=to_uri(path),
-            anchor=to_uri(os.path.dirname(file)),
             label=None if label is None else str(label),
             metadata={name: _plain(values[position]) for name, values in columns.items()},
         ).look()

@@ -27,19 +27,18 @@ KNEE = 0.5  # of white: darker light is kept as it is, brighter light is rolled 
 class Viewer:
     """Shows the frames of one stream. `first` carries the orientation: some files state it only once."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
-        self._pixel_aspect = pixel_aspect if abs(pixel_aspect - 1) > NEARLY_SQUARE else 1.0
+    def __init__(self, first: av.VideoFrame) -> None:
         self._sideways, self._flips = _orientation(first)
         self._shrinker, self._converter = VideoReformatter(), VideoReformatter()
 
-    def shown_size(self, frame: av.VideoFrame) -> tuple[int, int]:
+    def shown_size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
         """Width and height on screen."""
-        width = max(round(frame.width * self._pixel_aspect), 1)
+        width = max(round(frame.width * pixel_aspect), 1) if abs(pixel_aspect - 1) > NEARLY_SQUARE else frame.width
         return (frame.height, width) if self._sideways else (width, frame.height)
 
-    def picture(self, frame: av.VideoFrame, framing: Framing) -> Pixels:
+    def picture(self, frame: av.VideoFrame, pixel_aspect: float, framing: Framing) -> Pixels:
         """[height, width, 3] RGB."""
-        width, height = _scaled_size(*self.shown_size(frame), framing)
+        width, height = _scaled_size(*self.shown_size(frame, pixel_aspect), framing)
         image = self._upright(frame, *((height, width) if self._sideways else (width, height)))
         kept = min(width, framing.width), min(height, framing.height)
         left, top = round((width - kept[0]) / 2), round((height - kept[1]) / 2)

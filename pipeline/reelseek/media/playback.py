@@ -1,13 +1,13 @@
-"""The sure way through any file: decode every frame, repair its clock, and note damage."""
+"""The sure way through any file: decode every frame, and note damage."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import av
 
-from reelseek.media.container import BROADCAST_FORMATS, Container, Packet
-from reelseek.media.skipping import CLOCK_JUMP_S
+from reelseek.media.container import BROADCAST_FORMATS, Container
 
-MAX_READ_ERRORS = 100
+REORDERING_S = 1.0  # frames come out of the decoder up to this long after their packets go in
 RAGGED_END_S = 0.25  # recorders often stop mid-frame; a fault this near the end loses nothing worth reporting
 
 
@@ -19,6 +19,7 @@ class Playback:
         self._first_fault_s: float | None = None
         self._position_s = 0.0  # how far the packets have come, whether or not they decode
         self._started = False
+        self._torn_s = float("-inf")  # when a packet last came incomplete, as also happens where recordings are joined
         self.origin_s = 0.0
         self.duration_s = 0.0
 
@@ -28,19 +29,17 @@ class Playback:
         return fault_s if fault_s is not None and fault_s < self._position_s - RAGGED_END_S else None
 
     def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        source, shift_s, previous_s = self._source, 0.0, -1.0
+        source, previous_s = self._source, -1.0
         by_dts = source.format == "avi" and source.codec.has_b_frames  # AVI stores no presentation times
         for frame in self._decoded():
             stamp = frame.dts if by_dts else frame.pts
             if not self._started:
                 self._start(stamp)
-            time_s = self.duration_s if stamp is None else stamp * source.tick_s - self.origin_s + shift_s
-            leap_s = time_s - previous_s
-            if leap_s < -1 or (leap_s > CLOCK_JUMP_S and source.format in BROADCAST_FORMATS and previous_s >= 0):
-                shift_s += self.duration_s - time_s  # recordings joined end to end: the clock runs on
-                time_s = self.duration_s
-            elif leap_s <= 0:
+            time_s = self.duration_s if stamp is None else stamp * source.tick_s - self.origin_s
+            if time_s <= previous_s or time_s < 0:  # after a hole, decoders let go of frames from before it
                 continue
+            if time_s > self.duration_s + source.frame_s / 2 and self.duration_s < self._torn_s + REORDERING_S:
+                self._fault()
             previous_s = time_s = round(time_s, 6)
             self.duration_s = time_s + (frame.duration * source.tick_s if frame.duration else source.frame_s)
             self._position_s = max(self._position_s, time_s)
@@ -55,27 +54,20 @@ class Playback:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         source = self._source
-        for packet in self._packets():
+        for packet in chain(source.packets(), [None]):  # None flushes the decoder
             try:
                 frames = source.codec.decode(packet)
             except av.FFmpegError:
                 frames = []
                 self._fault()
                 self._position_s += source.frame_s
+            if packet and packet.is_corrupt:
+                self._torn_s = self.duration_s
             lost_its_place = any(name == source.file.format.name for _, name, _ in source.log)
             if lost_its_place or any(frame.is_corrupt for frame in frames):
                 self._fault()
             source.log.clear()
             yield from frames
-
-    def _packets(self) -> Iterator["Packet | None"]:
-        for _ in range(MAX_READ_ERRORS):
-            try:
-                yield from self._source.packets()
-                break
-            except av.FFmpegError:
-                self._fault()
-        yield None  # flushes the decoder
 
     def _fault(self) -> None:
         tuning_in = self._source.format in BROADCAST_FORMATS and self.duration_s < RAGGED_END_S

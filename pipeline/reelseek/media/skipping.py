@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 
 import av
 
-from reelseek.media.container import BROADCAST_FORMATS, Container, Packet
+from reelseek.media.clock import Packet
+from reelseek.media.container import Container
 
 SKIPPABLE_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video", "mpeg4", "prores", "mjpeg", "dnxhd", "dvvideo"}
 LOOKAHEAD = 48  # packets; codecs reorder frames by at most 16
 MAX_HELD_BYTES = 64 << 20
-CLOCK_JUMP_S = 10.0
 
 
 class IrregularError(Exception):
@@ -71,14 +71,13 @@ class Skipper:
 
     def _read_ahead(self, end_s: float) -> Iterator[tuple[float, Packet]]:
         """Packets in decoding order, each released once all frames that could be shown before it are known."""
-        source, released_s, latest_s = self._source, float("-inf"), 0.0
+        source, released_s = self._source, float("-inf")
         for packet in source.packets():
             time_s = self._time_of(packet.pts)
-            jumped = source.format in BROADCAST_FORMATS and time_s > latest_s + CLOCK_JUMP_S
-            if time_s <= released_s or jumped or packet.is_corrupt:
+            if time_s <= released_s or packet.is_corrupt:
                 raise IrregularError
             if time_s >= 0 and not packet.is_discard:
-                slot, latest_s = self._slot_of(time_s), max(latest_s, time_s)
+                slot = self._slot_of(time_s)
                 self._first_in_slot[slot] = min(time_s, self._first_in_slot.get(slot, time_s))
                 length_s = packet.duration * source.tick_s if packet.duration else source.frame_s
                 self.duration_s = max(self.duration_s, time_s + length_s)

@@ -57,6 +57,8 @@ def _expand(
     source = to_uri(os.path.join(path, *pattern))
     if pattern or os.path.isdir(path):
         suffixes = FEATURE_SUFFIXES if features else VIDEO_SUFFIXES | AUDIO_SUFFIXES
+        if named := pattern and re.search(r"\.\w+$", pattern[-1]):  # a glob may ask for a suffix that we do not know
+            suffixes = suffixes | {named[0].lower()}
         entries = walk(path, pattern, source=source, suffixes=suffixes, excluded=excluded, problems=problems)
         return source, "glob" if pattern else "folder", entries
     if suffix in FEATURE_SUFFIXES and not features:
@@ -64,7 +66,7 @@ def _expand(
     if suffix in TEXT_SUFFIXES | TABLE_SUFFIXES and os.path.exists(path):
         kind, entries = "manifest", read_manifest(path)
     else:
-        kind, entries = "file", iter([Entry(path, source, to_uri(folder)).look()])
+        kind, entries = "file", iter([Entry(path, source).look()])
     return source, kind, (entry for entry in entries if not excluded(entry.path, _below(entry.path, folder)))
 
 

@@ -31,8 +31,8 @@ class Video:
             self._origin_s = playback.origin_s
             self._can_skip = can_skip(source, first)
             self._can_seek = source.format not in BROADCAST_FORMATS
-            self._viewer = Viewer(first, float(source.stream.sample_aspect_ratio or 1))
-            self.width, self.height = self._viewer.shown_size(first)
+            self._viewer = Viewer(first)
+            self.width, self.height = self._viewer.shown_size(first, source.pixel_aspect)
             self.recorded_at: datetime | None = source.recorded_at
             self.stated_duration_s = source.stated_duration_s
         # Both are measured, and known once `pictures` has run to the end of the file.
@@ -48,16 +48,16 @@ class Video:
             return math.floor((time_s + CLOCK_SLACK_S) * fps)
 
         last_slot = -1
-        for time_s, frame in self._frames(slot_of, start_s - 1 / fps, start_s, end_s):
+        for time_s, frame, aspect in self._frames(slot_of, start_s - 1 / fps, start_s, end_s):
             if slot_of(time_s) > last_slot:
                 last_slot = slot_of(time_s)
                 if time_s >= start_s:
-                    yield time_s, self._viewer.picture(frame, framing)
+                    yield time_s, self._viewer.picture(frame, aspect, framing)
 
     def _frames(
         self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float
-    ) -> Iterator[tuple[float, av.VideoFrame]]:
-        """At least the wanted frames. If skipping gives up, the times start again from 0."""
+    ) -> Iterator[tuple[float, av.VideoFrame, float]]:
+        """At least the wanted frames, each with its pixel shape. If skipping gives up, the times start again from 0."""
         if self._can_skip:
             try:
                 seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
@@ -65,7 +65,8 @@ class Video:
                     if seek:
                         self._seek(source, seek_s)
                     skipper = Skipper(source, self._origin_s, slot_of)
-                    yield from skipper.frames(start_s, end_s)
+                    for time_s, frame in skipper.frames(start_s, end_s):
+                        yield time_s, frame, source.pixel_aspect
                     return self._finish(source, skipper.duration_s, None, end_s)
             except IrregularError:
                 pass
@@ -74,7 +75,7 @@ class Video:
             for time_s, frame in playback.frames():
                 if time_s >= end_s:
                     break
-                yield time_s, frame
+                yield time_s, frame, source.pixel_aspect
             return self._finish(source, playback.duration_s, playback.damaged_at_s, end_s)
 
     def _seek(self, source: Container, time_s: float) -> None:
