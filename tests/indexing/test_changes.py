@@ -197,3 +197,39 @@ def test_a_dry_run_predicts_the_run_and_writes_nothing(tmp_path, videos, tiny_mo
     (videos / "a.mp4").unlink()
     assert counts(index.add(videos, dry_run=True)) == {"unchanged": 2, "removed": 1}
     assert searchable(index) == ABC
+
+
+def test_a_removed_path_reused_by_another_video(index, videos):
+    index.remove("a")
+    (videos / "a.mp4").rename(videos / "z.mp4")
+    (videos / "b.mp4").rename(videos / "a.mp4")
+    assert counts(index.add(videos)) == {"unchanged": 2, "moved": 1, "skipped": 1}
+    assert [hit.video_id for hit in index.search("x", where="duration_s < 5")] == ["a"]
+    write_video(videos / "z.mp4", seed=9)
+    report = index.add(videos)
+    assert counts(report) == {"unchanged": 2, "skipped": 1} and "remove --undo" in report.notes[0]
+
+
+def test_a_renamed_video_is_not_taken_for_its_removed_twin(index, videos):
+    shutil.copy(videos / "a.mp4", videos / "0.mp4")
+    index.add(videos)
+    index.remove("0")
+    (videos / "0.mp4").unlink()
+    (videos / "a.mp4").rename(videos / "z.mp4")
+    assert counts(index.add(videos)) == {"unchanged": 3, "moved": 1}
+
+
+def test_a_copy_elsewhere_takes_nothing_from_an_offline_folder(index, videos, tmp_path):
+    index.remove("b")
+    shutil.copytree(videos, tmp_path / "copies", copy_function=shutil.copy)
+    videos.rename(tmp_path / "unplugged")
+    assert counts(index.add(tmp_path / "copies")) == {"indexed": 3, "frames_encoded": 4}
+    (tmp_path / "unplugged").rename(videos)
+    assert counts(index.add(videos)) == {"unchanged": 2, "skipped": 1}
+
+
+def test_a_deleted_subfolder_goes_even_if_it_was_once_a_source(index, videos):
+    index.add(write_video(videos / "sub" / "d.mp4", seed=9).parent)
+    index.add(videos)
+    shutil.rmtree(videos / "sub")
+    assert counts(index.add(videos)) == {"unchanged": 3, "removed": 1}

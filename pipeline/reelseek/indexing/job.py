@@ -154,4 +154,6 @@ def _notes(listing: Listing, plan: Plan) -> list[str]:
             f"{plan.offline} videos are missing, along with all else in their folder or drive, and were kept; "
             "`reelseek remove` takes them out"
         )
+    if plan.replaced:
+        notes.append(f"{plan.replaced} removed paths now hold other content; `reelseek remove --undo` lets them in")
     return notes

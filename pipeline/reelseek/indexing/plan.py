@@ -1,7 +1,6 @@
 """Compare what the sources hold with what the index holds, and decide the least that must be done."""
 
 import os
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from reelseek.errors import BadVideoError
+from reelseek.indexing.moves import Departures
 from reelseek.indexing.rows import describe, path_of
 from reelseek.media.entries import Entry, Listing, to_path
 from reelseek.media.features import FeatureReader
@@ -29,6 +29,7 @@ class Plan:
     skipped: int = 0
     removed: int = 0
     offline: int = 0
+    replaced: int = 0  # paths that the user removed, and that now hold other content
 
 
 def make_plan(
@@ -40,9 +41,10 @@ def make_plan(
     # Any feature file may hold a known array, whatever its size.
     familiar = [e for e in changed if not e.problem and (e.size in sizes or e.uri in rows or (features and sizes))]
     _fingerprint(familiar, features, progress)
+    departures = Departures(listing, rows)
     for entry in changed:
-        planner.settle_by_content(entry)
-    planner.drop_deleted()
+        planner.settle_by_content(entry, departures)
+    planner.drop_deleted(departures)
     return planner.plan
 
 
@@ -64,59 +66,41 @@ class _Planner:
     def __init__(self, listing: Listing, rows: dict[str, VideoRow], schema: pa.Schema, retry: bool) -> None:
         self.plan = Plan()
         self._listing, self._rows, self._schema, self._retry = listing, rows, schema, retry
-        self._opened = {entry.path for entry in listing.entries.values() if entry.member is not None}
-        self._by_content: dict[str | None, list[VideoRow]] = defaultdict(list)
-        self._unlisted_by_content: dict[str | None, list[VideoRow]] = defaultdict(list)
-        for row in rows.values():
-            if row.fingerprint and row.video_key is not None:
-                self._by_content[row.fingerprint].append(row)
-            if row.fingerprint and row.uri not in listing.entries:
-                self._unlisted_by_content[row.fingerprint].append(row)
+        stored = sorted(
+            (row for row in rows.values() if row.video_key is not None), key=lambda r: r.index_state == INDEXED
+        )
+        self._by_content = {row.fingerprint: row for row in stored if row.fingerprint}  # a whole video, if any
 
     def settle_by_name(self, entry: Entry) -> bool:
         """Deal with a file whose size and time are as recorded. Returns False for any other."""
         row = self._rows.get(entry.uri)
-        if row is None:
-            return False
-        if row.index_state == REMOVED:
-            self.plan.skipped += 1
-            return True
-        if entry.problem or (entry.size, entry.mtime_ns) != (row.file_size, row.file_mtime_ns):
+        if row is None or entry.problem or (entry.size, entry.mtime_ns) != (row.file_size, row.file_mtime_ns):
             return False
         if row.failure_reason and (row.retry_next_run or self._retry):
             return False
-        self._keep(row, describe(row, entry, self._schema))
+        self._keep(row, row if row.index_state == REMOVED else describe(row, entry, self._schema))
         return True
 
-    def settle_by_content(self, entry: Entry) -> None:
-        own = self._rows.get(entry.uri)
-        twins = self._by_content.get(entry.fingerprint, [])
-        if own and own.video_key is not None and own.fingerprint == entry.fingerprint:
-            twins = [own]
-        twin = next((row for row in twins if row.index_state == INDEXED), twins[0] if twins else None)
-        if twin and twin.index_state != INDEXED and (self._retry or twin.retry_next_run or twin is own):
-            twin = None
-        if own is None and (former := self._claim_former(entry)):
-            self.plan.drop.append(former.uri)
+    def settle_by_content(self, entry: Entry, departures: Departures) -> None:
+        own, twin = self._rows.get(entry.uri), self._by_content.get(entry.fingerprint or "")
+        same = own is not None and own.fingerprint == entry.fingerprint
+        removed = own is not None and own.index_state == REMOVED
+        if (own is None or (removed and not same)) and (former := departures.claim(entry)):
+            may_return = former.index_state == REMOVED and departures.is_offline(former.anchor_folder)
+            if former.uri not in self._listing.entries and not may_return:
+                self.plan.drop.append(former.uri)
             self.plan.moved += former.video_key is not None
             self._keep(former, self._with_content(describe(former, entry, self._schema), former))
-        elif twin is None:
-            self.plan.work.append(entry)
-        elif twin is own:
+        elif own and removed:  # an edited video is still the one that the user took out
+            self.plan.replaced += not same and not entry.problem
+            self._keep(own, replace(own, file_mtime_ns=entry.mtime_ns) if same else own)
+        elif own and same and own.index_state == INDEXED:
             self._keep(own, self._with_content(describe(own, entry, self._schema), own))
+        elif twin is None or (twin.index_state != INDEXED and (same or self._retry or twin.retry_next_run)):
+            self.plan.work.append(entry)
         else:
             self.plan.put.append(self._with_content(describe(own, entry, self._schema), twin))
             self.plan.copied += 1
-
-    def _claim_former(self, entry: Entry) -> VideoRow | None:
-        """The row of a file with this content that is no longer where it was. One of the same name comes first."""
-        candidates = self._unlisted_by_content.get(entry.fingerprint, [])
-        name = entry.member or os.path.basename(entry.path)
-        ranked = sorted(candidates, key=lambda row: (row.array_name or os.path.basename(path_of(row))) != name)
-        former = next((row for row in ranked if self._is_gone(row)), None)
-        if former:
-            candidates.remove(former)
-        return former
 
     @staticmethod
     def _with_content(row: VideoRow, source: VideoRow) -> VideoRow:
@@ -138,7 +122,7 @@ class _Planner:
         else:
             self.plan.skipped += 1
 
-    def drop_deleted(self) -> None:
+    def drop_deleted(self, departures: Departures) -> None:
         """A video goes only if this run covered its place, its file is surely gone, and its drive is surely there."""
         listing, moved = self._listing, set(self.plan.drop)
         folders = [to_path(source) for source, kind in listing.scanned.items() if kind == "folder"]
@@ -151,21 +135,10 @@ class _Planner:
             if uri in listing.entries or uri in moved or row.index_state == REMOVED:
                 continue
             covered = row.indexed_from in listing.scanned or any(is_within(path_of(row), f) for f in folders)
-            if not (covered and self._is_gone(row)):
+            if not (covered and departures.is_gone(row)):
                 continue
             if row.video_key is None or to_path(row.anchor_folder) in inhabited:
                 self.plan.drop.append(uri)
                 self.plan.removed += row.video_key is not None
             else:
                 self.plan.offline += 1
-
-    def _is_gone(self, row: VideoRow) -> bool:
-        """For a row that the scan did not list."""
-        path = path_of(row)
-        try:
-            os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return True
-        except OSError:
-            return False
-        return path in self._opened

@@ -34,5 +34,5 @@ class IndexInterrupted(KeyboardInterrupt):
     """Ctrl-C ended the run. The videos in `report` are committed."""
 
     def __init__(self, report: Report) -> None:
-        super().__init__(f"interrupted; {report.indexed} finished videos are saved")
+        super().__init__(f"interrupted; {report.indexed + report.failed} finished videos are saved")
         self.report = report

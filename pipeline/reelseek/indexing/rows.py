@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from reelseek.media.entries import Entry, printable, to_path
+from reelseek.media.entries import Entry, printable, to_path, to_uri
 from reelseek.runners.outcome import Outcome
 from reelseek.store.videos import INDEXED, PARTIAL, VideoRow, as_stored, user_column
 from reelseek.store.writer import Writer
@@ -22,7 +22,9 @@ def describe(row: VideoRow | None, entry: Entry, schema: pa.Schema) -> VideoRow:
     if row.uri != uri:
         own_name = row.uri and (row.array_name or printable(os.path.splitext(os.path.basename(path_of(row)))[0]))
         row.video_id = entry.video_id if row.video_id == own_name else row.video_id
-        row.uri, row.array_name, row.indexed_from, row.anchor_folder = uri, entry.member, entry.source, entry.anchor
+        row.uri, row.array_name, row.indexed_from = uri, entry.member, entry.source
+        row.anchor_folder = to_uri(os.path.dirname(entry.path))
+    row.anchor_folder = entry.anchor or row.anchor_folder
     row.file_size, row.file_mtime_ns = entry.size, entry.mtime_ns
     if entry.label:
         row.video_id = entry.video_id
