@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from footage import save_random_clip
-from reelseek.encoders.catalog import canonical_name, find_model
+from reelseek.encoders.catalog import WIDTHS, canonical_name, find_model
 from reelseek.encoders.clip import is_plain_clip
 from reelseek.encoders.hardware import Hardware, pick_hardware
 from reelseek.encoders.towers import ImageEncoder, TextEncoder
@@ -48,6 +48,7 @@ def test_each_architecture_equals_open_clip(tmp_path, settings, plain):
 def test_real_models_on_real_footage_agree_with_open_clip(shared, name):
     model = find_model(name)
     reference = Reference(model.open_clip_name)
+    assert model.width == WIDTHS[name]
     ours, theirs = [], []
     for file in ("open/big_buck_bunny.mp4", "open/cars.mp4", "formats/mpeg2_1080p.ts", "msrvtt/videos/video7026.mp4"):
         pictures = dict(Video(str(shared / "data" / file)).pictures(1, model.framing, end_s=2.5))

@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: display.complain(f"warning: {message}")
-            return getattr(commands, arguments.command)(arguments)
+            code = getattr(commands, arguments.command)(arguments)
+        sys.stdout.flush()
+        return code
     except BrokenPipeError:  # piped into `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -18,6 +18,7 @@ SHORT_NAMES = {
     "clip-l14": "hf-hub:timm/vit_large_patch14_clip_224.openai",
     "siglip-b16": "hf-hub:timm/ViT-B-16-SigLIP",
 }
+WIDTHS = {"clip-b32": 512, "clip-l14": 768, "siglip-b16": 768}  # so that features are checked with no download
 CONFIG_FILE = "open_clip_config.json"
 WEIGHT_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "special_tokens_map.json")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reelseek.binding import bind_model
-from reelseek.encoders.catalog import DEFAULT_MODEL, SHORT_NAMES, canonical_name, find_model
+from reelseek.encoders.catalog import DEFAULT_MODEL, SHORT_NAMES, WIDTHS, canonical_name, find_model
 from reelseek.errors import BadVideoError, ReelseekError, UsageError
 from reelseek.media.entries import Entry, Listing
 from reelseek.media.features import FeatureReader, is_hdf5
@@ -81,6 +81,8 @@ def fit_features(settings: Settings, entries: list[Entry]) -> Settings:
             if shapes.total() == WIDTH_SAMPLE:
                 break
     for (width, precision), _ in shapes.most_common(1):
+        if width != (expected := WIDTHS.get(settings.model or "", width)):
+            raise ReelseekError(f"model {settings.model} gives vectors {expected} wide, but the features are {width}")
         return replace(settings, width=width, precision=precision)
     return settings
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 MAX_DECODERS = 32
 MAX_DECODER_THREADS = 16
-GPU_LANES = 3  # while one computes, the others gather and copy
+CUDA_LANES = 3  # while one computes, the others gather and copy
 WAITING_CHUNKS = 64  # of up to 8 pictures: 77 MB at 224 pixels
 WAITING_VIDEOS = 256
 POLL_S = 0.1
@@ -37,7 +37,7 @@ Item = TypeVar("Item")
 
 
 def encoder_lanes(encoder: "ImageEncoder") -> int:
-    return usable_cores() if encoder.on_cpu else GPU_LANES
+    return {"cpu": usable_cores(), "cuda": CUDA_LANES}.get(encoder.hardware.device.type, 1)
 
 
 class _ClosedError(Exception):

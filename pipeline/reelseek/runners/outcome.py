@@ -37,3 +37,5 @@ def finish_video(entry: Entry, facts: Facts, times_s: Floats, vectors: Floats, m
         return Outcome(entry, facts, embed_video(times_s, vectors, facts.duration_s, method))
     except BadVideoError as error:
         return Outcome(entry, replace(facts, failure=str(error)))
+    except MemoryError:
+        return Outcome(entry, replace(facts, failure="not enough memory for its graph", retry=True))
