@@ -23,7 +23,8 @@ from reelseek.encoders.towers import ImageEncoder
 from reelseek.media.sources import list_sources
 from reelseek.method.settings import METHODS
 from reelseek.runners.cores import usable_cores
-from reelseek.runners.local import LocalRunner, encoder_lanes
+from reelseek.runners.local import LocalRunner
+from reelseek.runners.pipeline import encoder_lanes
 
 COPIES = 400  # of each of the three demo videos: 31,200 frames in all
 
@@ -67,7 +68,7 @@ def with_reelseek(entries, model):
 def tower_alone(model):
     encoder = ImageEncoder(model)
     batch = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, 224, 224, 3), np.uint8)
-    with ThreadPoolExecutor(encoder_lanes(encoder)) as pool:
+    with ThreadPoolExecutor(encoder_lanes(encoder, usable_cores())) as pool:
         list(pool.map(encoder.encode, [batch] * 12))
         began = time.perf_counter()
         return sum(map(len, pool.map(encoder.encode, [batch] * 200))) / (time.perf_counter() - began)

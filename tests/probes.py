@@ -14,7 +14,7 @@ COMMAND = [sys.executable, "-m", "reelseek"]
 
 
 def snapshot(index):
-    return Snapshot(index.path, latest_root(index.path))
+    return Snapshot(str(index.path), latest_root(str(index.path)))
 
 
 def searchable(index):

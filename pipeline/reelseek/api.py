@@ -1,7 +1,9 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,17 +11,21 @@ import pyarrow as pa
 from reelseek.arrays import Floats
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.indexing.job import IndexJob
+from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
 from reelseek.indexing.removal import remove_videos
 from reelseek.indexing.report import Report
-from reelseek.media.entries import local_path
+from reelseek.indexing.reprocess import rehearse, reprocess
+from reelseek.indexing.run import Run
+from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
+from reelseek.places.addresses import is_remote
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.output import check_output, write_results
-from reelseek.retrieval.queries import QueryInput, as_queries
+from reelseek.retrieval.queries import Queries, QueryInput, as_queries
 from reelseek.retrieval.results import RESULT_SCHEMA, Hit, to_hits
-from reelseek.retrieval.searcher import Searcher
+from reelseek.retrieval.searcher import Search, Searcher
+from reelseek.runners.placement import Placement
 from reelseek.store.root import Root, latest_root
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.status import Status, read_status
@@ -28,17 +34,19 @@ Location = str | os.PathLike[str]
 
 
 class Index:
-    """A searchable collection of videos in the folder `path`, which the first `add` creates.
+    """A searchable collection of videos in the folder or object-store prefix `path`, which the first `add` creates.
 
-    Each call sees the latest commit, also one made by another process.
+    Each call sees the latest commit, also one made by another process. Calls that take `ray` run on this machine
+    if it is None, and otherwise on Ray: "local" starts one, and "auto" or "HOST:PORT" joins a cluster.
     """
 
     def __init__(self, path: Location = "reelseek-index") -> None:
-        self.path = Path(local_path(path))
+        self._folder = locate(path)
+        self.path = self._folder if is_remote(self._folder) else Path(self._folder)
         self._cached: Searcher | None = None
 
     def __repr__(self) -> str:
-        return f"Index({str(self.path)!r})"
+        return f"Index({self._folder!r})"
 
     def add(
         self,
@@ -50,6 +58,7 @@ class Index:
         exclude: str | Sequence[str] = (),
         retry_failed: bool = False,
         dry_run: bool = False,
+        ray: str | None = None,
         progress: Progress = silent,
     ) -> Report:
         """Bring the index up to date with files, folders, globs and manifests, or with ready-made `features`.
@@ -59,27 +68,55 @@ class Index:
         """
         if bool(sources) == (features is not None):
             raise UsageError("give either sources of video or features, and not both")
-        options = Options(
+        options = replace(
+            _options(model, fps, method, retry_failed),
             features=features is not None,
-            model=None if model is None else canonical_name(model),
-            fps=fps,
-            method=method if method is None or isinstance(method, Method) else load_method(method),
             exclude=[exclude] if isinstance(exclude, str) else list(exclude),
-            retry_failed=retry_failed,
         )
-        job = IndexJob(self.path, _flatten(sources if features is None else [features]), options, progress)
-        return job.rehearse() if dry_run else job.run()
+        run = Run(self._folder, "index", ray, progress)
+        return index_sources(run, _flatten(sources if features is None else [features]), options, dry_run)
+
+    def reprocess(
+        self,
+        *,
+        model: Location | None = None,
+        fps: float | None = None,
+        method: Location | Method | None = None,
+        retry_failed: bool = False,
+        drop_unreadable: bool = False,
+        dry_run: bool = False,
+        ray: str | None = None,
+        progress: Progress = silent,
+    ) -> Report:
+        """Scan the recorded sources again, and rebuild the index if `model`, `fps` or `method` is new.
+
+        Searches use the old settings until every video has been made again. With `drop_unreadable` the index switches
+        even if some could not be, and lists those as failed.
+        """
+        options, run = _options(model, fps, method, retry_failed), Run(self._folder, "reprocess", ray, progress)
+        root = self._root()
+        return rehearse(run, root, options, drop_unreadable) if dry_run else reprocess(run, options, drop_unreadable)
 
     def search(self, query: str | Floats | Sequence[float], *, top_k: int = 10, where: str | None = None) -> list[Hit]:
         """The best videos for a sentence or a query vector, among those that satisfy the SQL condition `where`."""
-        (batch,) = self._searcher().answer(as_queries([query]), top_k, where, silent)
+        (batch,) = self._answer(as_queries([query]), Search(top_k, where), None, silent)
         return to_hits(batch["results"][0])
 
     def retrieve(
-        self, queries: QueryInput, *, top_k: int = 10, where: str | None = None, progress: Progress = silent
+        self,
+        queries: QueryInput,
+        *,
+        top_k: int = 10,
+        where: str | None = None,
+        propagate: bool = False,
+        ray: str | None = None,
+        progress: Progress = silent,
     ) -> pa.Table:
-        """One result record per query. `queries` is a file, a list, a mapping from ids, a matrix or a table."""
-        batches = self._searcher().answer(as_queries(queries), top_k, where, progress)
+        """One result record per query. `queries` is a file, a list, a mapping from ids, a matrix or a table.
+
+        `propagate` gives the same results the slow way, through the stored graphs.
+        """
+        batches = self._answer(as_queries(queries), Search(top_k, where, propagate), ray, progress)
         return pa.Table.from_batches(batches, RESULT_SCHEMA)
 
     def retrieve_to(
@@ -89,17 +126,20 @@ class Index:
         *,
         top_k: int = 10,
         where: str | None = None,
+        propagate: bool = False,
+        ray: str | None = None,
         progress: Progress = silent,
     ) -> int:
         """Like `retrieve`, but streams the records to a .jsonl or .parquet file and returns their number."""
-        target = Path(local_path(output))
-        check_output(target, queries)
-        searcher, read = self._searcher(), as_queries(queries)
-        write_results(searcher.answer(read, top_k, where, progress), target)
+        check_output(target := locate(output), queries)
+        self._root()
+        read = as_queries(queries)
+        with closing(self._answer(read, Search(top_k, where, propagate), ray, progress)) as batches:
+            write_results(batches, target)
         return len(read)
 
     def status(self) -> Status:
-        return read_status(Snapshot(self.path, self._root()))
+        return read_status(Snapshot(self._folder, self._root()))
 
     def remove(self, *targets: Location | Iterable[Location], undo: bool = False) -> list[str]:
         """Take videos out by path, folder or video_id, and keep `add` from bringing them back. Returns their URIs.
@@ -107,18 +147,30 @@ class Index:
         With `undo`, the next `add` indexes them again. No video file is ever touched.
         """
         self._root()
-        return remove_videos(self.path, _flatten(targets), undo)
+        return remove_videos(self._folder, _flatten(targets), undo)
 
     def _root(self) -> Root:
-        if root := latest_root(self.path):
+        if root := latest_root(self._folder, self._cached.snapshot.root if self._cached else None):
             return root
         raise ReelseekError(f"there is no index at {self.path}; make one with `reelseek index VIDEOS`")
 
-    def _searcher(self) -> Searcher:
+    def _answer(
+        self, queries: Queries, search: Search, ray: str | None, progress: Progress
+    ) -> Generator[pa.RecordBatch, None, None]:
         root, searcher = self._root(), self._cached
         if searcher is None or searcher.snapshot.root != root:
-            searcher = self._cached = Searcher(Snapshot(self.path, root))
-        return searcher
+            searcher = self._cached = Searcher(Snapshot(self._folder, root))
+        with Placement(ray) as placement:
+            yield from searcher.answer(queries, search, placement, progress)
+
+
+def _options(model: Location | None, fps: float | None, method: Location | Method | None, retry: bool) -> Options:
+    return Options(
+        model=None if model is None else canonical_name(model),
+        fps=fps,
+        method=method if method is None or isinstance(method, Method) else load_method(method),
+        retry_failed=retry,
+    )
 
 
 def _flatten(groups: Iterable[Location | Iterable[Location]]) -> list[Location]:

@@ -13,6 +13,10 @@ class IndexBusyError(ReelseekError):
     """Another process is writing to the index."""
 
 
+class UnreachableError(ReelseekError, ConnectionError):
+    """An object store does not answer."""
+
+
 class BadVideoError(ReelseekError):
     """One video cannot be indexed as it is. The job records the reason and goes on."""
 

@@ -3,13 +3,15 @@
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from reelseek.errors import ReelseekError
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import look, open_file
 
 Record = dict[str, Any]
 
@@ -26,14 +28,15 @@ def column_name(heading: str) -> str:
     return re.sub(r"\W+", "_", heading.lower()).strip("_")
 
 
-def read_records(path: Path, required: str) -> tuple[list[tuple[int, Record]], str | None]:
+def read_records(location: str | os.PathLike[str], required: str) -> tuple[list[tuple[int, Record]], str | None]:
     """Numbered rows, each with the column `required`, and the separator if the file is CSV.
 
     A text file is that one column. Empty rows are left out.
     """
-    suffix, separator = path.suffix.lower(), None
+    path = os.fspath(location)
+    suffix, separator = os.path.splitext(path)[1].lower(), None
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if (look(path).size if is_remote(path) else os.path.getsize(path)) > MAX_BYTES:
             raise ReelseekError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
         if suffix == ".parquet":
             rows = _parquet_rows(path)
@@ -59,18 +62,19 @@ def read_records(path: Path, required: str) -> tuple[list[tuple[int, Record]], s
     return records, separator
 
 
-def _text(path: Path) -> str:
-    text = path.read_text(encoding="utf-8-sig")
+def _text(path: str) -> str:
+    with io.TextIOWrapper(open_file(path), encoding="utf-8-sig") as file:
+        text = file.read()
     if "\0" in text:
         raise ReelseekError(f"{path} is not UTF-8 text (it holds NUL bytes); save it as UTF-8")
     return text
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def _lines(path: str) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(_text(path).split("\n"), 1) if line.strip())
 
 
-def _names(headings: list[str], path: Path) -> list[str]:
+def _names(headings: list[str], path: str) -> list[str]:
     names = [column_name(heading) for heading in headings]
     if repeated := {name for name in names if name and names.count(name) > 1}:
         raise ReelseekError(f"{path} has more than one column named {', '.join(sorted(repeated))}")
@@ -81,16 +85,17 @@ def _record(names: list[str], values: Any) -> Record:
     return {name: value for name, value in zip(names, values, strict=False) if name}
 
 
-def _parquet_rows(path: Path) -> Iterator[tuple[int, Record]]:
+def _parquet_rows(path: str) -> Iterator[tuple[int, Record]]:
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(path).read()
+    with open_file(path) as file:
+        table = pq.ParquetFile(file).read()
     names = _names(table.column_names, path)
     for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
         yield number, _record(names, values)
 
 
-def _json_rows(path: Path) -> Iterator[tuple[int, Record]]:
+def _json_rows(path: str) -> Iterator[tuple[int, Record]]:
     names_of: dict[tuple[str, ...], list[str]] = {}
     for number, line in _lines(path):
         try:
@@ -104,7 +109,7 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Record]]:
         yield number, _record(names_of[headings], row.values())
 
 
-def _csv_rows(text: str, separator: str, header_row: int, path: Path) -> Iterator[tuple[int, Record]]:
+def _csv_rows(text: str, separator: str, header_row: int, path: str) -> Iterator[tuple[int, Record]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows = ([cell.strip() for cell in cells] for cells in islice(reader, header_row, None))
     header = next(rows)
@@ -119,7 +124,7 @@ def _csv_rows(text: str, separator: str, header_row: int, path: Path) -> Iterato
             yield reader.line_num, dict.fromkeys(filter(None, names)) | _record(names, (c or None for c in cells))
 
 
-def _find_header(text: str, required: str, path: Path) -> tuple[str, int]:
+def _find_header(text: str, required: str, path: str) -> tuple[str, int]:
     """The separator, and the first row in which it sets off the required heading."""
     found = []
     for separator in SEPARATORS:

@@ -8,6 +8,7 @@ import pytest
 
 from probes import COMMAND, run, run_json
 from reelseek.demo import FOOTAGE
+from reelseek.places.notes import read_note
 from reelseek.schemas import generate
 from reelseek.store.root import root_files
 
@@ -29,7 +30,7 @@ def test_a_whole_session(tmp_path, videos, tiny_model, conforms):
     conforms(status, "status")
     assert [status[name] for name in ("videos", "failed", "frames", "moments", "duration_s")] == [3, 1, 12, 12, 12]
     assert r"videos/bad \x1b[31m[red].mp4: not a video" in run("status", cwd=tmp_path).stdout
-    conforms(json.loads(root_files(tmp_path / "reelseek-index")[-1].read_text()), "root")
+    conforms(json.loads(read_note(root_files(str(tmp_path / "reelseek-index"))[-1])), "root")
 
     found = run("search", "dog " * 50, "--top-k", 2, "--json", cwd=tmp_path)
     conforms(record := json.loads(found.stdout), "result")
@@ -48,7 +49,7 @@ def test_a_whole_session(tmp_path, videos, tiny_model, conforms):
         (["status", "--index", "nowhere"], 1, "there is no index at"),
         (["index", "nowhere"], 1, "No such file or directory"),
         (["index", "videos", "--index", "videos/a.mp4"], 1, "cannot write to the index"),
-        (["index", "videos", "--index", "s3://bucket/index"], 2, "only local paths"),
+        (["index", "videos", "--index", "ftp://host/index"], 2, "ftp:// addresses are not supported"),
         (["index"], 2, "give either sources"),
         (["index", "videos", "--fps", "0"], 2, "fps must be a number"),
         (["index", "videos", "--method", "best"], 2, "unknown method 'best'"),

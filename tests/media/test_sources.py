@@ -104,7 +104,7 @@ def test_text_jsonl_and_parquet_manifests(tmp_path):
         ("a.csv", b'uri,label\na.mp4,"x\nb.mp4,y\n', "unexpected end of data"),
         ("a.csv", "uri\ncafé.mp4".encode("cp1252"), "not UTF-8"),
         ("a.txt", "a.mp4".encode("utf-16-le"), "not UTF-8"),
-        ("a.txt", b"https://example.invalid/a.mp4", "row 1: only local paths"),
+        ("a.txt", b"https://example.invalid/a.mp4", "row 1: https:// addresses are not supported"),
         ("a.jsonl", b'{"uri": "a.mp4"}\n{"uri": \n', "row 2: not one JSON object"),
         ("a.jsonl", b'{"path": "a.mp4"}', "row 1: no 'uri' column; found path"),
         ("a.jsonl", b"[" * 100_000, "row 1: not one JSON object"),

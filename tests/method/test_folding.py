@@ -48,7 +48,7 @@ def test_folding_equals_propagating_each_query(seed, length, method):
     frames, query = scenes(seed, length), rescale(scenes(seed + 1, 1).astype(float))
     folded = list(fold_video(frames, method))
     moments = np.concatenate([part.vectors for part in folded])
-    score = score_videos(query, moments, np.array([0, len(moments)]), method.top)[0, 0]
+    score = score_videos(query @ moments.T, np.array([0, len(moments)]), method.top)[0, 0]
     assert score == pytest.approx(propagated_score(frames, [p.graph for p in folded], query[0], method), abs=1e-9)
 
     video = embed_video(np.arange(length, dtype=float), frames, length, method)

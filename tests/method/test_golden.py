@@ -29,7 +29,7 @@ def test_cuts_and_scores_match_the_golden_values(shared, tmp_path, name):
         for video, wanted in expected.items():
             (folded,) = fold_video(videos[video][:], method)
             assert [level[1:-1].tolist() for level in folded.graph.levels[method.frame_level :]] == wanted["cuts"]
-            scores = score_videos(queries, folded.vectors, np.array([0, len(folded.vectors)]), method.top)
+            scores = score_videos(queries @ folded.vectors.T, np.array([0, len(folded.vectors)]), method.top)
             np.testing.assert_allclose(scores[:, 0], wanted["scores"], atol=1e-5)
 
     index = reelseek.Index(tmp_path)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelseek.retrieval.ranking import rank_videos
+from reelseek.retrieval.ranking import rank_videos, read_ranks
 from reelseek.store.vectors import Shard
 
 
@@ -22,7 +22,7 @@ def test_sharded_ranking_equals_a_plain_sort(seed, top, top_k, parts):
         )
         for a, b in pairwise(np.linspace(0, 25, parts + 1).astype(int))
     ]
-    positions, scores = rank_videos(queries, shards, keys, top, top_k)
+    positions, scores = read_ranks(rank_videos(queries, shards, keys, top, top_k))
     for query, found, found_scores in zip(queries, positions, scores, strict=True):
         plain = np.array([np.sort(videos[key] @ query)[-top:].mean() for key in keys])
         assert found.tolist() == np.argsort(-plain, kind="stable")[:top_k].tolist()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import lancedb
 import numpy as np
@@ -35,8 +36,9 @@ def fatal(function):
         return result
     return wrapped
 from lance.dataset import MergeInsertBuilder
-writes = {lance: "write_dataset", lance.LanceDataset: "delete", MergeInsertBuilder: "execute", os: "link"}
-for owner, name in writes.items():
+from reelseek.store import root
+writes = [(lance.LanceFragment, "create"), (lance.LanceDataset, "commit"), (lance.LanceDataset, "delete")]
+for owner, name in [*writes, (MergeInsertBuilder, "execute"), (root, "create_note")]:
     setattr(owner, name, fatal(getattr(owner, name)))
 reelseek.Index(sys.argv[1]).add(features=sys.argv[2])
 """
@@ -83,8 +85,8 @@ def many(tmp_path_factory):
 def test_a_stopped_run_keeps_what_was_finished(tmp_path, many, tiny_model, stop):
     index, every_s = reelseek.Index(tmp_path / "index"), 0.2 if stop == signal.SIGKILL else 1000
     script = f"""
-import reelseek.indexing.job as job, reelseek.cli.main as cli
-job.COMMIT_EVERY_S, record = {every_s}, job.record
+import reelseek.indexing.job as job, reelseek.indexing.run as run, reelseek.cli.main as cli
+run.COMMIT_EVERY_S, record = {every_s}, job.record
 job.record = lambda *arguments: (record(*arguments), print(flush=True))[0]
 cli.run()"""
     command = [sys.executable, "-c", script, "index", many, "--index", index.path, "--model", tiny_model]
@@ -110,7 +112,7 @@ cli.run()"""
 
 
 def test_a_second_writer_is_refused_by_name_while_readers_go_on(index, videos):
-    with open_writer(index.path):
+    with open_writer(str(index.path)):
         refused = subprocess.run([*COMMAND, "index", videos, "--index", index.path], capture_output=True, text=True)
         assert refused.returncode == 1 and f"being written by process {os.getpid()} on" in refused.stderr
         with pytest.raises(IndexBusyError):
@@ -119,10 +121,10 @@ def test_a_second_writer_is_refused_by_name_while_readers_go_on(index, videos):
 
 
 def test_a_root_is_published_only_once(index):
-    root = latest_root(index.path)
+    root = latest_root(str(index.path))
     with pytest.raises(IndexBusyError, match="another writer has committed"):
-        publish_root(index.path, replace(root, tables={}))
-    assert latest_root(index.path) == root
+        publish_root(str(index.path), replace(root, tables={}))
+    assert latest_root(str(index.path)) == root
 
 
 def test_readers_write_nothing(index):
@@ -142,7 +144,7 @@ def test_another_programs_tables_are_left_alone(tmp_path):
 
 
 def test_a_newer_format_is_refused(index):
-    newest = root_files(index.path)[-1]
+    newest = Path(root_files(str(index.path))[-1])
     newest.write_text(json.dumps(json.loads(newest.read_text()) | {"format_version": 2}))
     with pytest.raises(ReelseekError, match="format version 2"):
         index.status()
@@ -166,6 +168,6 @@ def test_upkeep_merges_fragments_and_expires_only_what_no_reader_needs(tmp_path,
 
     monkeypatch.setattr(upkeep, "KEEP_S", 0)
     index.add(features=folder)
-    assert size() < before / 5 and len(root_files(index.path)) == 1
+    assert size() < before / 5 and len(root_files(str(index.path))) == 1
     assert len(searchable(index)) == 5
     assert reelseek.Index(index.path).search(np.ones(256)) == results

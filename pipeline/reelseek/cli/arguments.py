@@ -29,22 +29,34 @@ def build_parser() -> ArgumentParser:
         return added
 
     index = command("index", "add videos, or bring the index up to date with them")
-    index.add_argument("sources", nargs="*", metavar="SOURCE", help="a file, folder, quoted glob or manifest")
+    index.add_argument(
+        "sources", nargs="*", metavar="SOURCE", help="a file, folder, quoted glob or manifest; may be s3://"
+    )
     index.add_argument(
         "--features", nargs="+", action="extend", metavar="PATH", help="ready-made features: HDF5, .npy or .npz"
     )
-    index.add_argument("--model", help="clip-b32 (default), clip-l14, siglip-b16, an open_clip name, or a folder")
-    index.add_argument("--fps", type=float, metavar="N", help="frames to sample per second (default 1)")
-    index.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(METHODS)}, or a JSON file")
     index.add_argument("--exclude", action="append", default=[], metavar="GLOB", help="pass over these; may repeat")
-    index.add_argument("--retry-failed", action="store_true", help="try files that failed before, even if unchanged")
-    index.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
+    reprocess = command("reprocess", "scan the recorded sources again, or rebuild with a new model, rate or method")
+    reprocess.add_argument(
+        "--drop-unreadable", action="store_true", help="switch even if some videos could not be made again"
+    )
+    for writing in (index, reprocess):
+        writing.add_argument(
+            "--model", help="clip-b32 (at first), clip-l14, siglip-b16, an open_clip name, or a folder"
+        )
+        writing.add_argument("--fps", type=float, metavar="N", help="frames to sample per second (1 at first)")
+        writing.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(METHODS)}, or a JSON file")
+        writing.add_argument("--retry-failed", action="store_true", help="try files that failed, even if unchanged")
+        writing.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
 
     search = command("search", "find the videos and seconds that match a sentence")
     search.add_argument("text", nargs="+", metavar="TEXT")
     retrieve = command("retrieve", "answer a file of queries")
     retrieve.add_argument("queries", metavar="QUERIES", help="text, CSV, JSONL or Parquet; or HDF5 vectors")
     retrieve.add_argument("--output", required=True, metavar="FILE", help="a .jsonl or .parquet file")
+    retrieve.add_argument("--propagate", action="store_true", help="go through the stored graphs: the same, but slow")
+    for large in (index, reprocess, retrieve):
+        large.add_argument("--ray", metavar="ADDRESS", help="run on Ray: local, auto, or the head's HOST:PORT")
     for asking in (search, retrieve):
         asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
@@ -58,5 +70,7 @@ def build_parser() -> ArgumentParser:
 
 
 def _add_common(parser: ArgumentParser) -> None:
-    parser.add_argument("--index", default=SUPPRESS, metavar="DIR", help="the index (default ./reelseek-index)")
+    parser.add_argument(
+        "--index", default=SUPPRESS, metavar="DIR", help="a folder or s3:// prefix (default ./reelseek-index)"
+    )
     parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print one JSON value")

@@ -3,8 +3,11 @@
 import json
 import shlex
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from reelseek.api import Index
 from reelseek.cli import display
@@ -29,17 +32,27 @@ def _record(query: str, hits: list[Hit]) -> dict[str, object]:
     return {"query_id": "0", "query": printable(query), "results": [asdict(hit) for hit in hits]}
 
 
-def index(arguments: Namespace) -> int:
-    names = ("features", "model", "fps", "method", "exclude", "retry_failed", "dry_run")
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int:
+    options = _given(arguments, "model", "fps", "method", "retry_failed", "dry_run", "ray", *names)
     with progress_bars() as progress:
-        report = _open(arguments).add(
-            *arguments.sources, **{n: getattr(arguments, n) for n in names}, progress=progress
-        )
+        report = job(**options, progress=progress)
     if arguments.json:
         print(json.dumps(asdict(report)))
     else:
         display.show_report(report)
     return _code(report)
+
+
+def index(arguments: Namespace) -> int:
+    return _write(arguments, partial(_open(arguments).add, *arguments.sources), "features", "exclude")
+
+
+def reprocess(arguments: Namespace) -> int:
+    return _write(arguments, _open(arguments).reprocess, "drop_unreadable")
 
 
 def search(arguments: Namespace) -> int:
@@ -53,10 +66,9 @@ def search(arguments: Namespace) -> int:
 
 
 def retrieve(arguments: Namespace) -> int:
+    options = _given(arguments, "top_k", "where", "propagate", "ray")
     with progress_bars() as progress:
-        count = _open(arguments).retrieve_to(
-            arguments.queries, arguments.output, top_k=arguments.top_k, where=arguments.where, progress=progress
-        )
+        count = _open(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
     if arguments.json:
         print(json.dumps({"queries": count, "output": arguments.output}))
     else:

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
 from reelseek.retrieval.results import Hit
-from reelseek.store.status import Failure, Status
+from reelseek.store.runs import Failure, RunRecord
+from reelseek.store.status import Status
 
 FAILURES_IN_A_REPORT = 20
+RUNS_IN_A_STATUS = 5
 
 
 def _inert(text: str, keep: str = "") -> str:
@@ -87,6 +89,8 @@ def show_report(report: Report) -> None:
     else:
         frames = f" ({counted(report.frames_encoded, 'frame')})" if report.frames_encoded else ""
         say(f"Indexed {counted(report.indexed, 'video')}{frames} in {length(report.elapsed_s)}; {counts}.")
+    if report.switched:
+        say("Searches would then use the new settings." if report.estimate else "Searches now use the new settings.")
     _failures(report.failures[:FAILURES_IN_A_REPORT])
     if report.failed > FAILURES_IN_A_REPORT:
         say(f"  ...and {report.failed - FAILURES_IN_A_REPORT:,} more, which `reelseek status` lists")
@@ -105,9 +109,28 @@ def show_status(status: Status) -> None:
         ("moments", f"{status.moments:,}"),
         ("model", status.model or "none: search with query vectors"),
         ("method", status.method),
+        *([("rebuilding", status.rebuilding)] if status.rebuilding else []),
         *(("" if position else "sources", _short(source)) for position, source in enumerate(status.sources)),
         ("removed", f"{status.removed:,}"),
         ("failed", f"{status.failed:,}"),
     ]
     _table(rows)
     _failures(status.failures)
+    if status.runs:
+        print()
+        _runs(status.runs[:RUNS_IN_A_STATUS])
+
+
+def _runs(runs: Sequence[RunRecord]) -> None:
+    rows: list[tuple[str, ...]] = [
+        ("started (UTC)", "run", "on", "state", "indexed", "removed", "failed", "took", "in")
+    ]
+    for run in runs:
+        started, counts = run.started_at[:19].replace("T", " "), (run.counts[name] for name in rows[0][4:7])
+        stages = ", ".join(f"{stage} {length(seconds)}" for stage, seconds in run.stages_s.items() if seconds >= 0.05)
+        rows.append(
+            (started, run.command, run.runner, run.state, *map("{:,}".format, counts), length(run.elapsed_s), stages)
+        )
+    _table(rows)
+    if runs[0].error:
+        say(f"The last run failed: {runs[0].error}")

@@ -19,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
 
     from reelseek.cli import commands, display
+    from reelseek.places.clients import redact
 
     try:
         with warnings.catch_warnings():
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (ReelseekError, OSError) as error:
-        message, code = str(error), WRONG_USAGE if isinstance(error, UsageError) else COULD_NOT_RUN
+        message, code = redact(str(error)), WRONG_USAGE if isinstance(error, UsageError) else COULD_NOT_RUN
     except KeyboardInterrupt as interrupt:
         message, code = str(interrupt) or "interrupted", INTERRUPTED
     display.complain(f"reelseek: {message}")

@@ -2,20 +2,22 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 
 from reelseek.encoders.catalog import Model
 from reelseek.indexing.report import Estimate
+from reelseek.indexing.rows import entry_of
 from reelseek.media.decoder import Decoder
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.progress import Progress
 from reelseek.runners.cores import usable_cores
-from reelseek.runners.features import FeatureRunner
-from reelseek.runners.local import encoder_lanes
+from reelseek.runners.pipeline import encoder_lanes
+from reelseek.runners.stages import fold_again, read_features
 from reelseek.store.root import Settings
+from reelseek.store.snapshot import Snapshot
+from reelseek.store.videos import VideoRow
 
 SAMPLE_FILES = 40
 TRIAL_S = 4.0  # of each sampled video
@@ -47,15 +49,24 @@ def _disk_bytes(videos: int, frames: float, settings: Settings) -> int:
 def estimate_features(entries: list[Entry], settings: Settings) -> Estimate:
     frames = time_s = 0.0
     for position, (entry, stands_for) in enumerate((sample := _sample(entries))[:1] + sample):
-        with closing(
-            FeatureRunner([entry], settings.fps, settings.method, settings.width, settings.precision)
-        ) as runner:
-            began = time.perf_counter()
-            (outcome,) = runner.collect()
+        began = time.perf_counter()
+        (outcome,) = read_features(settings, [entry])
         if position and outcome.content:  # the first turn only warms up
-            frames += stands_for * len(outcome.content.times_s)
+            frames += stands_for * outcome.content.frame_count
             time_s += stands_for * (time.perf_counter() - began)
     return Estimate(round(frames), round(time_s, 3), _disk_bytes(len(entries), frames, settings))
+
+
+def estimate_folding(rows: list[VideoRow], snapshot: Snapshot, settings: Settings) -> Estimate:
+    """For a new method, which encodes no frame and stores none again."""
+    sample, frames = rows[:: len(rows) // SAMPLE_FILES + 1], sum(row.frame_count for row in rows)
+    videos = [(entry_of(row), row.video_key or 0, row.duration_s or 0.0) for row in sample]
+    list(fold_again(snapshot, settings.method, videos[:1]))  # only warms up
+    began = time.perf_counter()
+    folded = sum(1 for _ in fold_again(snapshot, settings.method, videos))
+    time_s = folded and (time.perf_counter() - began) * frames / sum(row.frame_count for row in sample)
+    kept = frames * (settings.width or 0) * np.dtype(settings.precision).itemsize
+    return Estimate(0, round(time_s, 3), _disk_bytes(len(rows), frames, settings) - kept)
 
 
 def estimate_videos(entries: list[Entry], model: Model, settings: Settings, progress: Progress) -> Estimate:
@@ -80,7 +91,10 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
 
     with one_thread_per_call():
         encoder = ImageEncoder(model)
-        batch, lanes = np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])), encoder_lanes(encoder)
+        batch, lanes = (
+            np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])),
+            encoder_lanes(encoder, usable_cores()),
+        )
         encoder.encode(batch)
         ready = time.perf_counter()
         with ThreadPoolExecutor(lanes) as pool:

@@ -1,149 +1,126 @@
-"""An index run: scan, plan, run, and commit in batches."""
+"""An index run: scan, plan, and encode what is new."""
 
 import os
-import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from reelseek.binding import bind_model
 from reelseek.encoders.catalog import SHORT_NAMES, Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing.estimate import estimate_features, estimate_videos
-from reelseek.indexing.interrupts import deferred_interrupt
 from reelseek.indexing.options import Options, choose_settings, fit_features
 from reelseek.indexing.plan import Plan, make_plan
-from reelseek.indexing.report import IndexInterrupted, Report
+from reelseek.indexing.report import Estimate, Report
 from reelseek.indexing.rows import record
+from reelseek.indexing.run import Run
 from reelseek.media.entries import Entry, Listing
 from reelseek.media.messages import Facts
 from reelseek.media.sources import list_sources
-from reelseek.progress import Progress
-from reelseek.runners.features import FeatureRunner
-from reelseek.runners.local import LocalRunner
-from reelseek.runners.outcome import Outcome, Runner
+from reelseek.runners.outcome import Outcome
+from reelseek.runners.stages import read_features
 from reelseek.store.root import Root, Settings, Source, latest_root
+from reelseek.store.runs import Failure
 from reelseek.store.snapshot import Snapshot
-from reelseek.store.status import Failure
 from reelseek.store.videos import BUILT_IN, VIDEO_SCHEMA, VideoRow, from_table
-from reelseek.store.writer import Writer, open_writer
-
-COMMIT_EVERY_S = 10.0
-COMMIT_EVERY_FRAMES = 32_768
+from reelseek.store.writer import Writer
 
 
-class IndexJob:
-    def __init__(
-        self, folder: Path, sources: Sequence[str | os.PathLike[str]], options: Options, progress: Progress
-    ) -> None:
-        self._folder, self._options, self._progress = folder, options, progress
-        self._began = time.monotonic()
-        self._listing = list_sources(sources, features=options.features, exclude=options.exclude, progress=progress)
-        self._report = Report(source_errors=[Failure(*problem) for problem in self._listing.problems.items()])
-        self._model: Model | None = None
-        root = latest_root(folder)
-        if not self._listing.entries and not (root and root.sources.keys() & self._listing.problems.keys()):
-            raise ReelseekError("; ".join(f"{source}: {why}" for source, why in self._listing.problems.items()))
+def index_sources(run: Run, sources: Sequence[str | os.PathLike[str]], options: Options, dry_run: bool) -> Report:
+    with run.timing("scan"):
+        listing = list_sources(sources, features=options.features, exclude=options.exclude, progress=run.progress)
+    run.report.source_errors = [Failure(*problem) for problem in listing.problems.items()]
+    root = latest_root(run.folder)
+    if not listing.entries and not (root and root.sources.keys() & listing.problems.keys()):
+        raise ReelseekError("; ".join(f"{source}: {why}" for source, why in listing.problems.items()))
+    update = Update(run, listing, options)
+    if dry_run:
+        table = Snapshot(run.folder, root).videos if root else VIDEO_SCHEMA.empty_table()
+        update.plan(root, {row.uri: row for row in from_table(table)}, table.schema)
+        run.report.estimate = update.rehearse(*update.bind())
+        return run.finished()
+    with run.writing() as writer:
+        update.plan(writer.root, writer.live.rows, writer.live.schema)
+        writer.live.settings, model = update.bind()
+        for source, kind in listing.scanned.items():
+            if kind != "file" or options.features:
+                overruled = options.features and bool(options.model or options.fps)
+                writer.sources[source] = Source(kind, options.features, list(options.exclude), overruled)
+        update.settle(writer)
+        update.encode(writer, model)
+    return run.finished()
 
-    def rehearse(self) -> Report:
-        """Plan and estimate. Writes nothing."""
-        root = latest_root(self._folder)
-        table = Snapshot(self._folder, root).videos if root else VIDEO_SCHEMA.empty_table()
-        settings, plan, readable = self._plan(root, {row.uri: row for row in from_table(table)}, table.schema)
-        report = self._report
-        report.failures = [Failure(entry.uri, entry.problem) for entry in plan.work if entry.problem]
-        report.indexed, report.failed = report.indexed + len(readable), len(report.failures)
-        if self._model and not self._options.features:
-            report.estimate = estimate_videos(readable, self._model, settings, self._progress)
-        else:
-            report.estimate = estimate_features(readable, settings)
-        return self._finished()
 
-    def run(self) -> Report:
-        with open_writer(self._folder) as writer:
-            settings, plan, readable = self._plan(writer.root, writer.rows, writer.schema)
-            with deferred_interrupt() as interrupted, threadpool_limits(1, "blas"):
-                self._apply(writer, settings, plan)
-                if readable:
-                    with closing(self._runner(readable, settings)) as runner:
-                        self._gather(writer, runner, len(readable), interrupted.is_set)
-                if interrupted.is_set():
-                    raise IndexInterrupted(self._finished())
-            writer.tidy()
-        return self._finished()
+@dataclass
+class Update:
+    """Brings the index up to date with one listing. Call `plan` first."""
 
-    def _plan(
-        self, root: Root | None, rows: dict[str, VideoRow], schema: pa.Schema
-    ) -> tuple[Settings, Plan, list[Entry]]:
-        options, report = self._options, self._report
-        settings = choose_settings(root, options, self._listing)
-        retry = options.retry_failed or (root is not None and settings.method != root.settings.method)
-        plan = make_plan(self._listing, rows, schema, features=options.features, retry=retry, progress=self._progress)
-        readable = [entry for entry in plan.work if not entry.problem]
+    run: Run
+    listing: Listing
+    options: Options
+
+    def plan(self, root: Root | None, rows: dict[str, VideoRow], schema: pa.Schema) -> Plan:
+        options, run = self.options, self.run
+        self._settings = choose_settings(root, options, self.listing)
+        retry = options.retry_failed or (root is not None and self._settings.method != root.settings.method)
+        with run.timing("plan"):
+            plan = make_plan(self.listing, rows, schema, features=options.features, retry=retry, progress=run.progress)
+        self._plan, self._readable = plan, [entry for entry in plan.work if not entry.problem]
+        run.fates = plan.fates | run.fates  # what an earlier step of the run did to a video stands
+        run.report.removed += plan.removed
+        run.report.moved += plan.moved
+        run.report.notes += [note for note in _notes(self.listing, plan) if note not in run.report.notes]
+        return plan
+
+    def bind(self) -> tuple[Settings, Model | None]:
+        """The model is looked for only if the plan needs it."""
+        options, settings = self.options, self._settings
         if options.features and settings.width is None:
-            settings = fit_features(settings, readable)
-        if readable and (not options.features or (options.model and options.model not in SHORT_NAMES)):
-            settings, self._model = bind_model(settings)
-        report.indexed, report.unchanged, report.removed = plan.copied, plan.unchanged, plan.removed
-        report.moved, report.skipped = plan.moved, plan.skipped
-        report.notes = _notes(self._listing, plan)
-        return settings, plan, readable
+            settings = fit_features(settings, self._readable)
+        if self._readable and (not options.features or (options.model and options.model not in SHORT_NAMES)):
+            return bind_model(settings)
+        return settings, None
 
-    def _apply(self, writer: Writer, settings: Settings, plan: Plan) -> None:
+    def rehearse(self, settings: Settings, model: Model | None, also: Sequence[Entry] = ()) -> Estimate:
+        """Count the work, with `also`, as if it were done, and time a sample of it."""
+        work = list({entry.uri: entry for entry in (*also, *self._readable)}.values())
+        self.run.failures |= {e.uri: Failure(e.uri, e.problem) for e in self._plan.work if e.problem}
+        self.run.fates |= {entry.uri: "indexed" for entry in work}
+        if model and not self.options.features:
+            return estimate_videos(work, model, settings, self.run.progress)
+        return estimate_features(work, settings)
+
+    def settle(self, writer: Writer) -> None:
         """Everything that needs no encoding, in one commit."""
-        writer.settings = settings
-        for source, kind in self._listing.scanned.items():
-            if kind != "file":
-                writer.sources[source] = Source(kind, self._options.features, list(self._options.exclude))
-        for uri in plan.drop:
-            writer.drop(uri)
-        for row in plan.put:
-            writer.put(row)
-        for entry in plan.work:
+        for uri in self._plan.drop:
+            writer.live.drop(uri)
+        for row in self._plan.put:
+            writer.live.put(row)
+        for entry in self._plan.work:
             if entry.problem:
                 self._record(writer, Outcome(entry, Facts(failure=entry.problem, retry=True)))
-        writer.commit()
+        self.run.commit(writer)
 
-    def _runner(self, entries: list[Entry], settings: Settings) -> Runner:
-        if self._options.features:
-            return FeatureRunner(entries, settings.fps, settings.method, settings.width, settings.precision)
-        assert self._model
-        return LocalRunner(entries, self._model, settings.fps, settings.method, settings.precision)
-
-    def _gather(self, writer: Writer, runner: Runner, expected: int, interrupted: Callable[[], bool]) -> None:
-        due, stop = time.monotonic() + COMMIT_EVERY_S, False
-        while expected and not stop:
-            stop = interrupted()  # read first, so that one more collection follows it
-            try:
-                outcomes = runner.collect()
-            except Exception:
-                writer.commit()
-                raise
-            for outcome in outcomes:
-                self._record(writer, outcome)
-            expected -= len(outcomes)
-            self._report.frames_encoded = runner.frames_encoded
-            self._progress("Indexing", runner.share_done(), 1.0)
-            if time.monotonic() >= due or writer.pending_frames >= COMMIT_EVERY_FRAMES:
-                writer.commit()
-                due = time.monotonic() + COMMIT_EVERY_S
-        writer.commit()
+    def encode(self, writer: Writer, model: Model | None) -> None:
+        if not (entries := self._readable):
+            return
+        run, live = self.run, writer.live
+        assert live.settings
+        if self.options.features:
+            stage = "fold"
+            start = partial(run.placement.stage, partial(read_features, live.settings), entries, live, run.witness)
+        else:
+            assert model
+            stage, start = "encode", partial(run.placement.encoding, entries, model, live, run.witness)
+        run.gather(stage, start, len(entries), partial(self._record, writer), writer, live)
 
     def _record(self, writer: Writer, outcome: Outcome) -> None:
-        row = record(writer, outcome)
+        row = record(writer.live, outcome)
+        self.run.fates[row.uri] = "indexed"
         if row.failure_reason:
-            self._report.failed += 1
-            self._report.failures.append(Failure(row.uri, row.failure_reason, row.video_key is not None))
-        else:
-            self._report.indexed += 1
-
-    def _finished(self) -> Report:
-        failures = sorted(self._report.failures, key=lambda failure: failure.uri)
-        return replace(self._report, failures=failures, elapsed_s=round(time.monotonic() - self._began, 3))
+            self.run.failures[row.uri] = Failure(row.uri, row.failure_reason, row.video_key is not None)
 
 
 def _notes(listing: Listing, plan: Plan) -> list[str]:

@@ -6,6 +6,9 @@ from functools import cache
 
 from reelseek.indexing.rows import path_of
 from reelseek.media.entries import Entry, Listing, to_path
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import look
+from reelseek.places.notes import has_files
 from reelseek.store.videos import REMOVED, VideoRow
 
 
@@ -44,7 +47,7 @@ class Departures:
         if row.uri in self._listing.entries:
             return False
         try:
-            os.lstat(path := path_of(row))
+            (look if is_remote(path := path_of(row)) else os.lstat)(path)
         except (FileNotFoundError, NotADirectoryError):
             return True
         except OSError:
@@ -59,6 +62,8 @@ class Departures:
 
 def _is_offline(anchor: str) -> bool:
     try:
+        if is_remote(anchor):
+            return not has_files(anchor)
         with os.scandir(to_path(anchor)) as children:
             return next(children, None) is None
     except OSError:

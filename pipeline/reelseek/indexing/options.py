@@ -66,7 +66,7 @@ def choose_settings(root: Root | None, options: Options, listing: Listing) -> Se
 def _mismatch(setting: str, stored: str, asked: str) -> ReelseekError:
     return ReelseekError(
         f"the index was built with {setting} {stored}, but this run has {setting} {asked}; "
-        f"keep to the index's, or build another with --index"
+        f"keep to the index's, or change it with `reelseek reprocess --{setting}`"
     )
 
 

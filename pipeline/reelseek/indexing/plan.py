@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from reelseek.errors import BadVideoError
 from reelseek.indexing.moves import Departures
-from reelseek.indexing.rows import describe, path_of
+from reelseek.indexing.rows import describe, path_of, with_content
 from reelseek.media.entries import Entry, Listing, to_path
 from reelseek.media.features import FeatureReader
-from reelseek.media.fingerprints import fingerprint_array, fingerprint_file
+from reelseek.media.fingerprints import fingerprint_array, fingerprint_file, fingerprint_object
 from reelseek.media.folders import is_within
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import File
 from reelseek.progress import Progress
 from reelseek.store.videos import INDEXED, REMOVED, VideoRow
 
@@ -23,10 +25,8 @@ class Plan:
     work: list[Entry] = field(default_factory=list)  # to decode and encode, or to record as unreadable
     put: list[VideoRow] = field(default_factory=list)  # rows that change with no encoding
     drop: list[str] = field(default_factory=list)
-    copied: int = 0  # new paths for content that is already stored
-    unchanged: int = 0
+    fates: dict[str, str] = field(default_factory=dict)  # by URI, for all but the work: how the report counts it
     moved: int = 0
-    skipped: int = 0
     removed: int = 0
     offline: int = 0
     replaced: int = 0  # paths that the user removed, and that now hold other content
@@ -40,7 +40,7 @@ def make_plan(
     sizes = {row.file_size for row in rows.values() if row.fingerprint}
     # Any feature file may hold a known array, whatever its size.
     familiar = [e for e in changed if not e.problem and (e.size in sizes or e.uri in rows or (features and sizes))]
-    _fingerprint(familiar, features, progress)
+    _fingerprint([entry for entry in familiar if not entry.fingerprint], features, progress)
     departures = Departures(listing, rows)
     for entry in changed:
         planner.settle_by_content(entry, departures)
@@ -53,7 +53,14 @@ def _fingerprint(entries: list[Entry], features: bool, progress: Progress) -> No
 
     def read(entry: Entry) -> None:
         with suppress(OSError, BadVideoError):
-            entry.fingerprint = fingerprint_array(reader.read(entry)) if features else fingerprint_file(entry.path)
+            if features:
+                entry.fingerprint = fingerprint_array(reader.read(entry))
+            elif is_remote(entry.path):
+                entry.fingerprint = fingerprint_object(
+                    File(entry.path, entry.size or 0, entry.mtime_ns or 0, entry.etag)
+                )
+            else:
+                entry.fingerprint = fingerprint_file(entry.path)
 
     total, done = sum(entry.size or 0 for entry in entries), 0
     with FeatureReader() as reader, ThreadPoolExecutor(4) as pool:
@@ -72,9 +79,9 @@ class _Planner:
         self._by_content = {row.fingerprint: row for row in stored if row.fingerprint}  # a whole video, if any
 
     def settle_by_name(self, entry: Entry) -> bool:
-        """Deal with a file whose size and time are as recorded. Returns False for any other."""
+        """Deal with a file whose stamp is as recorded. Returns False for any other."""
         row = self._rows.get(entry.uri)
-        if row is None or entry.problem or (entry.size, entry.mtime_ns) != (row.file_size, row.file_mtime_ns):
+        if row is None or entry.problem or entry.stamp != row.stamp:
             return False
         if row.failure_reason and (row.retry_next_run or self._retry):
             return False
@@ -90,37 +97,23 @@ class _Planner:
             if former.uri not in self._listing.entries and not may_return:
                 self.plan.drop.append(former.uri)
             self.plan.moved += former.video_key is not None
-            self._keep(former, self._with_content(describe(former, entry, self._schema), former))
+            self._keep(former, with_content(describe(former, entry, self._schema), former))
         elif own and removed:  # an edited video is still the one that the user took out
             self.plan.replaced += not same and not entry.problem
-            self._keep(own, replace(own, file_mtime_ns=entry.mtime_ns) if same else own)
+            self._keep(own, replace(own, file_mtime_ns=entry.mtime_ns, file_etag=entry.etag) if same else own)
         elif own and same and own.index_state == INDEXED:
-            self._keep(own, self._with_content(describe(own, entry, self._schema), own))
+            self._keep(own, with_content(describe(own, entry, self._schema), own))
         elif twin is None or (twin.index_state != INDEXED and (same or self._retry or twin.retry_next_run)):
             self.plan.work.append(entry)
         else:
-            self.plan.put.append(self._with_content(describe(own, entry, self._schema), twin))
-            self.plan.copied += 1
-
-    @staticmethod
-    def _with_content(row: VideoRow, source: VideoRow) -> VideoRow:
-        stored = ("video_key", "fingerprint", "index_state", "frame_count", "moment_count")
-        measured = ("duration_s", "width", "height", "recorded_at")
-        whole = source.index_state == INDEXED
-        return replace(
-            row,
-            **{name: getattr(source, name) for name in stored + measured},
-            failure_reason=None if whole else source.failure_reason,
-            retry_next_run=not whole and source.retry_next_run,
-        )
+            self.plan.put.append(with_content(describe(own, entry, self._schema), twin))
+            self.plan.fates[entry.uri] = "indexed"
 
     def _keep(self, before: VideoRow, row: VideoRow) -> None:
         if row != before:
             self.plan.put.append(row)
-        if row.index_state == INDEXED and not row.failure_reason:
-            self.plan.unchanged += 1
-        else:
-            self.plan.skipped += 1
+        whole = row.index_state == INDEXED and not row.failure_reason
+        self.plan.fates[row.uri] = "unchanged" if whole else "skipped"
 
     def drop_deleted(self, departures: Departures) -> None:
         """A video goes only if this run covered its place, its file is surely gone, and its drive is surely there."""

@@ -4,28 +4,27 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from reelseek.errors import ReelseekError
 from reelseek.indexing.rows import path_of
-from reelseek.media.entries import local_path, to_uri
+from reelseek.media.entries import locate, to_uri
 from reelseek.media.folders import is_within
 from reelseek.store.videos import REMOVED, VideoRow
 from reelseek.store.writer import open_writer
 
 
-def remove_videos(folder: Path, targets: Sequence[str | os.PathLike[str]], undo: bool) -> list[str]:
+def remove_videos(folder: str, targets: Sequence[str | os.PathLike[str]], undo: bool) -> list[str]:
     """Returns the URIs that changed. A target that matches nothing, or is ambiguous, stops it all."""
     with open_writer(folder) as writer:
-        finder = _Finder(writer.rows, undo)
+        finder = _Finder(writer.live.rows, undo)
         found = {row.uri: row for target in targets for row in finder.find(os.fspath(target))}
         changing = [row for row in found.values() if (row.index_state == REMOVED) == undo]
         for row in changing:
             if undo:
-                writer.drop(row.uri)
+                writer.live.drop(row.uri)
             else:  # the row stays, with its fingerprint, so that later scans know the file even if it moves
                 cleared = replace(row, video_key=None, frame_count=0, moment_count=0, failure_reason=None)
-                writer.put(replace(cleared, index_state=REMOVED, retry_next_run=False, metadata={}))
+                writer.live.put(replace(cleared, index_state=REMOVED, retry_next_run=False, metadata={}))
         writer.commit()
         writer.tidy()
     return sorted(row.uri for row in changing)
@@ -40,7 +39,7 @@ class _Finder:
 
     def find(self, target: str) -> list[VideoRow]:
         """A URI or path, a folder, or a video_id."""
-        path = local_path(target)
+        path = locate(target)
         if exact := self._rows.get(target) or self._rows.get(to_uri(path)):
             return [exact]
         labelled = self._by_label.get(target, [])

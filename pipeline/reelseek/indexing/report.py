@@ -1,8 +1,8 @@
-"""What an index run did, or would do."""
+"""What an index or reprocess run did, or would do."""
 
 from dataclasses import dataclass, field
 
-from reelseek.store.status import Failure
+from reelseek.store.runs import Failure
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,9 @@ class Estimate:
     frames: int
     time_s: float
     disk_bytes: int
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.frames + other.frames, self.time_s + other.time_s, self.disk_bytes + other.disk_bytes)
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Report:
     failures: list[Failure] = field(default_factory=list)
     source_errors: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    switched: bool | None = None  # from `reprocess` with new settings: whether searches now use them
     estimate: Estimate | None = None  # only from a dry run, whose counts are what would happen
 
 

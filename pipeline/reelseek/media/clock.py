@@ -21,7 +21,9 @@ def _shift(packet: Packet, ticks: int) -> None:
         packet.dts += ticks
 
 
-def continuous(packets: Iterator[Packet], tick_s: float, latest: float) -> Iterator[Packet]:
+def continuous(
+    packets: Iterator[Packet], tick_s: float, latest: float, on_join: Callable[[], None]
+) -> Iterator[Packet]:
     """Where recordings are joined end to end, run the clock on. A gap is real unless it ends after tick `latest`."""
     shift, previous, reached, jump = 0, None, 0, JUMP_S / tick_s
     for packet, following in pairwise(chain(packets, [None])):
@@ -32,6 +34,7 @@ def continuous(packets: Iterator[Packet], tick_s: float, latest: float) -> Itera
                 packet.pts = packet.dts = stamp = None
             elif stamp < previous or stamp > latest:
                 shift = reached - (stamp if packet.pts is None else packet.pts)
+                on_join()
         previous = previous if stamp is None else stamp
         _shift(packet, shift)
         if (shown := packet.dts if packet.pts is None else packet.pts) is not None:

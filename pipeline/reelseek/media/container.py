@@ -1,7 +1,6 @@
 """An open video file: its picture stream, its packets, and what its header claims."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Self
@@ -11,6 +10,8 @@ from av.stream import Disposition
 
 from reelseek.errors import BadVideoError
 from reelseek.media.clock import Packet, by_avi_index, continuous
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import File, look
 
 BROADCAST_FORMATS = {"mpegts", "mpeg"}  # may start mid-picture, and their clock may jump
 FORMATS_THAT_STATE_THEIR_LENGTH = {"matroska", "flv", "asf", "mxf"}
@@ -27,8 +28,10 @@ av.logging.set_skip_repeated(False)
 class Container:
     """Reports progress through `on_progress`, and collects FFmpeg's complaints in `log` while open."""
 
-    def __init__(self, path: str, threads: int, on_progress: Callable[[], None]) -> None:
-        self._path, self._threads, self.on_progress = path, threads, on_progress
+    def __init__(self, path: str | File, threads: int, on_progress: Callable[[], None]) -> None:
+        self._stored = path if isinstance(path, File) else look(path)
+        self._threads, self.on_progress = threads, on_progress
+        self.joined = False  # the packets read so far come from recordings joined end to end
         self._capture = av.logging.Capture(local=False)
         self._furthest_s, self._furthest_byte = 0.0, 0
 
@@ -47,11 +50,15 @@ class Container:
         self._capture.__exit__(None, None, None)
 
     def _open(self) -> None:
-        if os.path.getsize(self._path) == 0:
+        if self._stored.size == 0:
             raise BadVideoError("the file is empty")
+        remote = is_remote(self._stored.path)
         try:
             self.file = av.open(
-                f"file:{self._path}", metadata_errors="ignore", container_options={"protocol_whitelist": "file"}
+                self._stored.open() if remote else f"file:{self._stored.path}",
+                "r",
+                metadata_errors="ignore",
+                container_options={"protocol_whitelist": "none" if remote else "file"},
             )
         except av.FFmpegError as error:
             detail = self.log[-1][2].strip() if self.log else error.strerror
@@ -86,7 +93,7 @@ class Container:
             return map(self._reach, by_avi_index(packets, self.stream.index_entries, self._complain))
         if self.format in BROADCAST_FORMATS and self.stream.duration:
             latest = (self.stream.start_time or 0) + self.stream.duration
-        return continuous(packets, self.tick_s, latest)
+        return continuous(packets, self.tick_s, latest, lambda: setattr(self, "joined", True))
 
     def _reach(self, packet: Packet) -> Packet:
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
@@ -126,14 +133,14 @@ class Container:
 
     def is_truncated(self) -> bool:
         """Once every packet is read: whether the pictures end before the file says that they do."""
-        size = os.path.getsize(self._path)
+        size = self._stored.size
         if self.format == "mov":
             entries = self.stream.index_entries
             return bool(len(entries)) and entries[-1].pos + entries[-1].size > size
         if self.format in BROADCAST_FORMATS:  # no header, but a stream that stops far short of the file's end
             return self._furthest_byte < 0.75 * size - 50_000
         if self.format == "asf" and not self.stream.duration:  # FFmpeg distrusts the header of a cut file
-            with open(self._path, "rb") as file:
+            with self._stored.open() as file:
                 _, _, properties = file.read(1 << 20).partition(ASF_FILE_PROPERTIES)
             return int.from_bytes(properties[24:32], "little") > size
         if self.format == "avi" or self.format in FORMATS_THAT_STATE_THEIR_LENGTH:

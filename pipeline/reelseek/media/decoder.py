@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.places.addresses import is_remote
 
 ATTEMPTS = 2  # a crash may be the machine's doing, such as a lack of memory
 START_TIMEOUT_S = 300.0
@@ -71,12 +72,13 @@ class Decoder:
                 ending = self._discard()
                 if self._stalled or self._closed.is_set():
                     break
+        in_reading = not facts.opened or (self._stalled and is_remote(request.path))
         if not self._stalled:
             failure = f"the decoder crashed ({ending})"
         else:
-            failure = f"{'the decoder hung' if facts.opened else 'read error'}: no progress for {self._timeout_s:g} s"
+            failure = f"{'read error' if in_reading else 'the decoder hung'}: no progress for {self._timeout_s:g} s"
         duration_s = reached_s + 1 / request.fps
-        yield replace(facts, duration_s=duration_s, failure=failure, retry=not facts.opened, finished=True)
+        yield replace(facts, duration_s=duration_s, failure=failure, retry=in_reading, finished=True)
 
     def _ask(self, request: Request) -> Iterator[Chunk | Facts]:
         self._stalled = False

@@ -1,12 +1,13 @@
 """What a scan of the sources finds."""
 
 import os
-import stat
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
-from reelseek.errors import UsageError
+from reelseek.errors import UnreachableError, UsageError
+from reelseek.places.addresses import SCHEMES, canonical_address, is_remote
+from reelseek.places.files import File, look
 
 
 def to_uri(path: str) -> str:
@@ -24,13 +25,18 @@ def printable(name: str) -> str:
     return name if name.isascii() else name.encode(errors="replace").decode()
 
 
-def local_path(location: str | os.PathLike[str]) -> str:
-    """An absolute path with one spelling per folder. A link to a file keeps its own name."""
+def locate(location: str | os.PathLike[str]) -> str:
+    """An address, or an absolute path with one spelling per folder. A link to a file keeps its own name."""
     path = os.path.expanduser(to_path(os.fspath(location)))
+    if is_remote(path):
+        return canonical_address(path)
     if not path or "\0" in path:
         raise UsageError(f"{path!r} is not a path")
     if "://" in path and not os.path.lexists(path):
-        raise UsageError(f"only local paths are supported, not {path.partition('://')[0]}:// addresses")
+        known = ", ".join(f"{scheme}://" for scheme in SCHEMES)
+        raise UsageError(f"{path.partition('://')[0]}:// addresses are not supported; give a local path or {known}")
+    if path.partition(":/")[0] in SCHEMES and ":/" in path and not os.path.lexists(path):
+        raise UsageError("an address needs two slashes after its colon; in Python, give it as a string, not a Path")
     if os.path.isdir(path) or not os.path.exists(path):
         return os.path.realpath(path)
     folder, name = os.path.split(path)
@@ -49,6 +55,7 @@ class Entry:
     metadata: dict[str, Any] | None = None
     size: int | None = None
     mtime_ns: int | None = None
+    etag: str | None = None
     problem: str | None = None  # why it cannot be read just now
     fingerprint: str | None = None
 
@@ -60,16 +67,21 @@ class Entry:
     def video_id(self) -> str:
         return printable(self.label or self.member or os.path.splitext(os.path.basename(self.path))[0])
 
-    def look(self) -> "Entry":
-        """Fill in size and modification time, or the problem."""
+    @property
+    def stamp(self) -> tuple[int | None, int | None, str | None]:
+        """What changes when the file does."""
+        return self.size, self.mtime_ns, self.etag
+
+    def look(self, found: File | None = None) -> "Entry":
+        """Fill in the stamp, or the problem."""
         try:
-            status = os.stat(self.path)
+            found = found or look(self.path)
+        except UnreachableError:
+            raise
         except OSError as error:
             self.problem = read_error(error)
         else:
-            self.size, self.mtime_ns = status.st_size, status.st_mtime_ns
-            if not stat.S_ISREG(status.st_mode):
-                self.problem = "read error: not a regular file"
+            self.size, self.mtime_ns, self.etag = found.size, found.mtime_ns, found.etag
         return self
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from reelseek.arrays import Floats
 from reelseek.errors import BadVideoError, ReelseekError
 from reelseek.media.entries import Entry, printable
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import open_file
 
 HDF5_SUFFIXES = {".h5", ".hdf5", ".hdf"}
 FEATURE_SUFFIXES = HDF5_SUFFIXES | {".npy", ".npz"}
@@ -44,7 +46,7 @@ class FeatureReader:
     def hdf5(self, path: str) -> h5py.File:
         if not self._open or self._open[0] != path:
             self.__exit__()
-            self._open = path, h5py.File(path, "r")
+            self._open = path, h5py.File(_readable(path), "r")
         return self._open[1]
 
     def dataset_names(self, path: str) -> list[str]:
@@ -67,7 +69,7 @@ class FeatureReader:
                 yield from (replace(entry, member=name) for name in self.dataset_names(entry.path))
                 return
             if entry.problem is None and entry.path.lower().endswith(".npz"):
-                with _reading(), np.load(entry.path) as archive:
+                with _reading(), np.load(_readable(entry.path)) as archive:
                     names = _videos_in_archive(archive)
                 if len(names) > 1:
                     yield from (replace(entry, member=name) for name in names)
@@ -102,11 +104,15 @@ class FeatureReader:
     def _array(self, entry: Entry) -> Any:
         if is_hdf5(entry.path):  # with no member it could not be listed, and listing it again says why
             return self.hdf5(entry.path)[entry.member or self.dataset_names(entry.path)[0]]
-        loaded = np.load(entry.path, mmap_mode="r")
+        loaded = np.load(_readable(entry.path), mmap_mode=None if is_remote(entry.path) else "r")
         if isinstance(loaded, np.ndarray):
             return loaded
         with loaded:
             return loaded[entry.member or _videos_in_archive(loaded)[0]]
+
+
+def _readable(path: str) -> Any:
+    return open_file(path) if is_remote(path) else path
 
 
 def _videos_in_archive(archive: Any) -> list[str]:
@@ -122,7 +128,7 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # damage surfaces from h5py, zipfile and NumPy's header parser as almost anything
-        if isinstance(error, BadVideoError) or (isinstance(error, OSError) and error.errno):
+        if isinstance(error, BadVideoError | ConnectionError) or (isinstance(error, OSError) and error.errno):
             raise
         raise BadVideoError(printable(f"not a readable feature file: {error}")) from error
 

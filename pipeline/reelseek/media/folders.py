@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from reelseek.media.entries import Entry, read_error, to_uri
+from reelseek.places.addresses import is_remote
+from reelseek.places.listing import objects_below
 
 CLUTTER = {
     *("$recycle.bin", "recycler", "recycled", "#recycle", "@recycle", "network trash folder", "lost+found"),
@@ -22,7 +24,9 @@ class Excluder:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._below, self._absolute = [], []
         for pattern in patterns:
-            if "/" in pattern.rstrip("/") and not pattern.startswith("*"):
+            if is_remote(pattern):
+                self._absolute.append(pattern.rstrip("/").lower())
+            elif "/" in pattern.rstrip("/") and not pattern.startswith("*"):
                 self._absolute.append(os.path.realpath(os.path.expanduser(pattern)).lower())
             if not os.path.isabs(pattern):
                 self._below.append("*/" + re.sub(r"^(\*+/|\./)+", "", pattern).rstrip("/").lower())
@@ -45,7 +49,8 @@ def split_glob(pattern: str) -> tuple[str, list[str]]:
         if re.search(r"[*?[]", parts[fixed]) and not os.path.isdir(folder):
             break
         fixed += 1
-    return os.path.realpath(os.sep.join([*parts[:fixed], ""]) or "."), parts[fixed:]
+    folder = os.sep.join([*parts[:fixed], ""])
+    return folder.rstrip("/") if is_remote(pattern) else os.path.realpath(folder or "."), parts[fixed:]
 
 
 def _matches(names: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool:
@@ -57,6 +62,30 @@ def _matches(names: Sequence[str], pattern: Sequence[str], is_folder: bool) -> b
     if pattern[0] == "**":
         return _matches(names, pattern[1:], is_folder) or _matches(names[1:], pattern, is_folder)
     return fnmatchcase(names[0].lower(), pattern[0].lower()) and _matches(names[1:], pattern[1:], is_folder)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def walk_objects(
+    root: str,
+    pattern: Sequence[str],
+    *,
+    source: str,
+    suffixes: Collection[str],
+    excluded: Excluder,
+    problems: dict[str, str],
+) -> Iterator[Entry]:
+    """Like `walk`, below a prefix in an object store."""
+    try:
+        for found in objects_below(root):
+            names = (below := found.path[len(root) + 1 :]).split("/")
+            wanted = os.path.splitext(names[-1])[1].lower() in suffixes and _matches(names, pattern, False)
+            if wanted and not any(map(_is_clutter, names)) and not excluded(found.path, below):
+                yield Entry(found.path, source, root).look(found)
+    except OSError as error:
+        problems[source] = read_error(error)
 
 
 def walk(
@@ -87,7 +116,7 @@ def walk(
             anchor = folder
         for child in children:
             name, below = child.name.lower(), (*names, child.name)
-            if name.startswith(".") or name in CLUTTER or excluded(child.path, "/".join(below)):
+            if _is_clutter(name) or excluded(child.path, "/".join(below)):
                 continue
             try:
                 is_folder = child.is_dir()

@@ -4,20 +4,35 @@ import json
 import math
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.entries import Entry, local_path, printable, to_path, to_uri
+from reelseek.media.entries import Entry, locate, printable, to_path, to_uri
 from reelseek.media.spellings import AmbiguousError, typed
+from reelseek.places.addresses import is_remote, split_address
 from reelseek.tabular import TEXT_SUFFIXES, read_records
+
+LOOKS_AT_ONCE = 32
 
 
 def read_manifest(path: str) -> Iterator[Entry]:
-    suffix = Path(path).suffix.lower()
-    records, separator = read_records(Path(path), "uri")
+    return look_at_all(_entries(path))
+
+
+def look_at_all(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """An object store takes a while over each question, so it is asked many at once."""
+    with ThreadPoolExecutor(LOOKS_AT_ONCE) as pool:
+        while some := list(islice(entries, 8 * LOOKS_AT_ONCE)):
+            yield from (pool.map if any(is_remote(entry.path) for entry in some) else map)(Entry.look, some)
+
+
+def _entries(path: str) -> Iterator[Entry]:
+    suffix = os.path.splitext(path)[1].lower()
+    records, separator = read_records(path, "uri")
     if suffix in TEXT_SUFFIXES:
         lines = ((number, record["uri"].strip('"')) for number, record in records)
         records = [(number, {"uri": line}) for number, line in lines if line.lower() != "uri" and line[:2] != "# "]
@@ -42,14 +57,17 @@ def read_manifest(path: str) -> Iterator[Entry]:
             source=to_uri(path),
             label=None if label is None else str(label),
             metadata={name: _plain(values[position]) for name, values in columns.items()},
-        ).look()
+        )
 
 
 def _locate(uri: str, folder: str) -> str:
     """A relative path starts at the manifest; where nothing lies there, at the working directory."""
     path = os.path.expanduser(to_path(uri))
+    if is_remote(folder) and "://" not in path and not os.path.isabs(path):
+        bucket, key = split_address(folder)
+        return locate(bucket + os.path.normpath(os.path.join("/", key, path)))
     beside = os.path.join(folder, path)
-    return local_path(path if "://" in path or (not os.path.lexists(beside) and os.path.exists(path)) else beside)
+    return locate(path if "://" in path or (not os.path.lexists(beside) and os.path.exists(path)) else beside)
 
 
 def _plain(value: Any) -> Any:

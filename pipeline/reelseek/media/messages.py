@@ -1,7 +1,7 @@
 """What a decoder process is asked, and what it answers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from reelseek.arrays import Floats, Pixels
@@ -17,6 +17,8 @@ class Request:
     start_s: float = 0.0
     end_s: float = math.inf
     fingerprint: bool = True
+    part_s: float | None = None  # if the video is much longer than this, say where to cut it, and stop at the first cut
+    shared: bool = False  # the range is one of those parts
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Facts:
     height: int | None = None
     recorded_at: datetime | None = None
     stated_duration_s: float | None = None
+    cuts_s: list[float] = field(default_factory=list)
     duration_s: float = 0.0
     cpu_s: float = 0.0
     failure: str | None = None

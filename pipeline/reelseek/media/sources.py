@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from reelseek.errors import UsageError
-from reelseek.media.entries import Entry, Listing, local_path, to_uri
+from reelseek.media.entries import Entry, Listing, locate, to_uri
 from reelseek.media.features import FEATURE_SUFFIXES, FeatureReader
-from reelseek.media.folders import Excluder, split_glob, walk
+from reelseek.media.folders import Excluder, split_glob, walk, walk_objects
 from reelseek.media.manifests import read_manifest
+from reelseek.places.addresses import is_remote, split_address
+from reelseek.places.clients import check_reachable
+from reelseek.places.notes import has_files
 from reelseek.progress import Progress, silent
 from reelseek.tabular import TABLE_SUFFIXES, TEXT_SUFFIXES
 
@@ -19,6 +22,7 @@ VIDEO_SUFFIXES = {
 }
 # Sound files are opened too, so that one taken for a video is reported and does not just vanish.
 AUDIO_SUFFIXES = {".mp3", ".m4a", ".ogg", ".wma", ".mka"}
+_FILE_SUFFIXES = VIDEO_SUFFIXES | AUDIO_SUFFIXES | FEATURE_SUFFIXES | TEXT_SUFFIXES | TABLE_SUFFIXES
 
 
 def list_sources(
@@ -27,9 +31,10 @@ def list_sources(
     features: bool = False,
     exclude: Sequence[str] = (),
     progress: Progress = silent,
+    into: Listing | None = None,
 ) -> Listing:
     """A source that yields nothing readable is listed under `problems`. A malformed manifest raises."""
-    listing, excluded = Listing(), Excluder(exclude)
+    listing, excluded = into or Listing(), Excluder(exclude)
     with FeatureReader() as reader:
         for given in sources:
             source, kind, found = _expand(os.fspath(given), features, excluded, listing.problems)
@@ -50,20 +55,27 @@ def list_sources(
 def _expand(
     given: str, features: bool, excluded: Excluder, problems: dict[str, str]
 ) -> tuple[str, str, Iterator[Entry]]:
-    path, pattern = local_path(given), list[str]()
+    path, pattern = locate(given), list[str]()
     suffix, folder = os.path.splitext(path)[1].lower(), os.path.dirname(path)
-    if not os.path.lexists(path) and re.search(r"[*?[]", given):
-        path, pattern = split_glob(given)
+    check_reachable(path)
+    if remote := is_remote(path):  # what is not an object is a prefix, unless it is named like a file
+        exists = bool(split_address(path)[1]) and not Entry(path, path).look().problem
+        is_folder = not exists and (given.endswith("/") or suffix not in _FILE_SUFFIXES)
+    else:
+        exists, is_folder = os.path.lexists(path), os.path.isdir(path)
+    if not exists and re.search(r"[*?[]", given) and not (remote and "*" not in given and has_files(path)):
+        path, pattern = split_glob(path if remote else given)
     source = to_uri(os.path.join(path, *pattern))
-    if pattern or os.path.isdir(path):
+    if pattern or is_folder:
         suffixes = FEATURE_SUFFIXES if features else VIDEO_SUFFIXES | AUDIO_SUFFIXES
         if named := pattern and re.search(r"\.\w+$", pattern[-1]):  # a glob may ask for a suffix that we do not know
             suffixes = suffixes | {named[0].lower()}
-        entries = walk(path, pattern, source=source, suffixes=suffixes, excluded=excluded, problems=problems)
+        scan = walk_objects if remote else walk
+        entries = scan(path, pattern, source=source, suffixes=suffixes, excluded=excluded, problems=problems)
         return source, "glob" if pattern else "folder", entries
     if suffix in FEATURE_SUFFIXES and not features:
         raise UsageError(f"{given} holds features, not video: index it with --features")
-    if suffix in TEXT_SUFFIXES | TABLE_SUFFIXES and os.path.exists(path):
+    if suffix in TEXT_SUFFIXES | TABLE_SUFFIXES and exists:
         kind, entries = "manifest", read_manifest(path)
     else:
         kind, entries = "file", iter([Entry(path, source).look()])
@@ -71,6 +83,8 @@ def _expand(
 
 
 def _below(path: str, folder: str) -> str:
+    if is_remote(path) or is_remote(folder):
+        return path.removeprefix(f"{folder}/")
     return os.path.relpath(path, os.path.commonpath([path, folder]))
 
 

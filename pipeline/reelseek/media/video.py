@@ -14,14 +14,16 @@ from reelseek.media.framing import Framing
 from reelseek.media.pictures import Viewer
 from reelseek.media.playback import Playback
 from reelseek.media.skipping import IrregularError, Skipper, can_skip
+from reelseek.places.files import File
 
 CLOCK_SLACK_S = 0.0006  # Matroska rounds times to a millisecond
+MAX_PARTS, MAX_PARTS_UNSEEKABLE = 64, 8  # without seeking, each part reads all that comes before it
 
 
 class Video:
     """Raises BadVideoError unless the file has a picture to show. Decoding runs in the calling process."""
 
-    def __init__(self, path: str, *, threads: int = 1, on_progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, path: str | File, *, threads: int = 1, on_progress: Callable[[], None] = lambda: None) -> None:
         self._open = partial(Container, path, threads, on_progress)
         with Container(path, 1, on_progress) as source:
             playback = Playback(source)
@@ -39,23 +41,32 @@ class Video:
         self.duration_s = 0.0
         self.damage: str | None = None
 
+    def cuts_s(self, part_s: float) -> list[float]:
+        """Where to cut it into ranges of about `part_s` or more, for several decoders to share."""
+        duration_s = self.stated_duration_s or 0.0
+        parts = min(round(duration_s / part_s), MAX_PARTS if self._can_seek else MAX_PARTS_UNSEEKABLE)
+        return [duration_s * part / parts for part in range(1, parts)] if self._can_skip else []
+
     def pictures(
-        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf
+        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, *, shared: bool = False
     ) -> Iterator[tuple[float, Pixels]]:
-        """The first frame at or after each multiple of 1/fps, with its time. A range gives its part of the whole."""
+        """The first frame at or after each multiple of 1/fps, with its time. A range gives its part of the whole.
+
+        With `shared`, others decode the other ranges, and IrregularError is raised if they might not fit together.
+        """
 
         def slot_of(time_s: float) -> int:
             return math.floor((time_s + CLOCK_SLACK_S) * fps)
 
         last_slot = -1
-        for time_s, frame, aspect in self._frames(slot_of, start_s - 1 / fps, start_s, end_s):
+        for time_s, frame, aspect in self._frames(slot_of, start_s - 1 / fps, start_s, end_s, shared):
             if slot_of(time_s) > last_slot:
                 last_slot = slot_of(time_s)
                 if time_s >= start_s:
                     yield time_s, self._viewer.picture(frame, aspect, framing)
 
     def _frames(
-        self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float
+        self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float, shared: bool
     ) -> Iterator[tuple[float, av.VideoFrame, float]]:
         """At least the wanted frames, each with its pixel shape. If skipping gives up, the times start again from 0."""
         if self._can_skip:
@@ -67,9 +78,12 @@ class Video:
                     skipper = Skipper(source, self._origin_s, slot_of)
                     for time_s, frame in skipper.frames(start_s, end_s):
                         yield time_s, frame, source.pixel_aspect
+                    if shared and source.joined and self._can_seek:
+                        raise IrregularError
                     return self._finish(source, skipper.duration_s, None, end_s)
             except IrregularError:
-                pass
+                if shared:
+                    raise
         with self._open() as source:
             playback = Playback(source)
             for time_s, frame in playback.frames():

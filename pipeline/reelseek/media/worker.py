@@ -13,9 +13,11 @@ import numpy as np
 
 from reelseek.errors import BadVideoError
 from reelseek.media.entries import printable, read_error
-from reelseek.media.fingerprints import fingerprint_file
+from reelseek.media.fingerprints import fingerprint_file, fingerprint_object
 from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.media.video import Video
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import File, look
 
 CHUNK_FRAMES = 8
 HEARTBEAT_S = 0.25
@@ -38,12 +40,17 @@ class Answerer:
     def answer(self, request: Request) -> None:
         facts = Facts()
         try:
+            stored = look(request.path) if is_remote(request.path) else None
             if request.fingerprint:
-                facts.fingerprint = fingerprint_file(request.path, self.heartbeat)
+                facts.fingerprint = (
+                    fingerprint_object(stored) if stored else fingerprint_file(request.path, self.heartbeat)
+                )
             facts.opened = True
             self.send(facts)
-            self._decode(request, facts)
-            if facts.failure and request.fingerprint:
+            self._decode(request, stored or request.path, facts)
+            if stored and stored.failure:
+                raise stored.failure
+            if facts.failure and request.fingerprint and not stored:
                 # FFmpeg reports a failing drive as bad data. Reading the file again tells the two apart.
                 facts.retry = fingerprint_file(request.path, self.heartbeat) != facts.fingerprint
         except OSError as error:
@@ -51,14 +58,16 @@ class Answerer:
         facts.finished = True
         self.send(facts)
 
-    def _decode(self, request: Request, facts: Facts) -> None:
+    def _decode(self, request: Request, file: str | File, facts: Facts) -> None:
         try:
-            video = Video(request.path, threads=request.threads, on_progress=self.heartbeat)
+            video = Video(file, threads=request.threads, on_progress=self.heartbeat)
             facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
             facts.stated_duration_s = video.stated_duration_s
+            facts.cuts_s = video.cuts_s(request.part_s) if request.part_s else []
             self.send(facts)
             began = time.process_time()
-            pictures = video.pictures(request.fps, request.framing, request.start_s, request.end_s)
+            end_s, shared = min([request.end_s, *facts.cuts_s]), request.shared or bool(facts.cuts_s)
+            pictures = video.pictures(request.fps, request.framing, request.start_s, end_s, shared=shared)
             while batch := list(islice(pictures, CHUNK_FRAMES)):
                 times_s, pixels = zip(*batch, strict=True)
                 self.send(Chunk(np.array(times_s), np.stack(pixels)))

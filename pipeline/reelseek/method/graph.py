@@ -9,6 +9,7 @@ from reelseek.errors import BadVideoError
 from reelseek.method.settings import Method
 
 MAX_NODES = 16_000  # the dense system is then 2 GB, and node numbers fit 16 bits
+TOO_LONG = "too long for method"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def find_edges(nodes: list[Floats], levels: list[Ints], method: Method) -> tuple
     offsets = np.cumsum([0, *map(len, nodes)])
     if offsets[-1] > MAX_NODES:
         raise BadVideoError(
-            f"too long for method {method.name}: its graph would have {offsets[-1]:,} nodes and the limit is "
+            f"{TOO_LONG} {method.name}: its graph would have {offsets[-1]:,} nodes and the limit is "
             f"{MAX_NODES:,}; the default method takes any length"
         )
     blocks = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reelseek.arrays import Floats, Ints, rescale
+from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, rescale
 from reelseek.method.graph import Graph, find_edges, node_vectors, propagate
 from reelseek.method.segments import find_levels
 from reelseek.method.settings import Method
@@ -33,6 +33,20 @@ def fold_video(frames: Floats, method: Method) -> Iterator[Folded]:
         spread = rescale(propagate(graph, np.concatenate(nodes), method), method.node_norm)
         starts, vectors = consensus(graph, spread, method)
         yield Folded(graph, chosen[starts], rescale(vectors, method.moment_norm))
+
+
+def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Method) -> Floats:
+    """[moments, queries]: the products that folding gives, found as the paper finds them, one column per query."""
+    nodes = np.concatenate(node_vectors(rescale(frames[graph.frames].astype(np.float64)), graph.levels))
+    # The vectors travel along only for their lengths, by which some methods divide.
+    carried = nodes if method.node_norm or method.moment_norm else nodes[:, :0]
+
+    def divided(values: Floats, power: float) -> Floats:
+        lengths = np.linalg.norm(values[:, len(queries) :], axis=1, keepdims=True)
+        return values / np.maximum(lengths, SHORTEST_LENGTH) ** power
+
+    spread = divided(propagate(graph, np.hstack([nodes @ queries.T, carried]), method), method.node_norm)
+    return divided(consensus(graph, spread, method)[1], method.moment_norm)[:, : len(queries)]
 
 
 def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Floats]:

@@ -5,16 +5,15 @@ import numpy as np
 from reelseek.arrays import Floats, Ints
 
 
-def score_videos(queries: Floats, moments: Floats, bounds: Ints, top: int) -> Floats:
+def score_videos(products: Floats, bounds: Ints, top: int) -> Floats:
     """[queries, videos]: the mean of each video's `top` largest dot products.
 
-    Video i owns the rows `bounds[i]:bounds[i + 1]` of `moments`.
+    `products` is [queries, moments], and video i owns the moments `bounds[i]:bounds[i + 1]`.
     """
-    products = queries @ moments.T
     if top == 1:
         return np.maximum.reduceat(products, bounds[:-1], axis=1)
     lengths = np.diff(bounds)
-    scores = np.empty((len(queries), len(lengths)), products.dtype)
+    scores = np.empty((len(products), len(lengths)), products.dtype)
     for length in np.unique(lengths):
         videos = np.flatnonzero(lengths == length)
         best = products.take(bounds[videos, None] + np.arange(length), axis=1)

@@ -18,6 +18,10 @@ class EmbeddedVideo:
     moment_edges_s: Floats  # one more than there are moments
     moments: Floats
 
+    @property
+    def frame_count(self) -> int:
+        return len(self.times_s)
+
 
 def embed_video(times_s: Floats, vectors: Floats, duration_s: float, method: Method) -> EmbeddedVideo:
     """`vectors` must already have their stored precision, so that the stored frames always cut the same way."""

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +11,10 @@ import pyarrow as pa
 
 from reelseek.arrays import Floats, rescale
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.entries import printable
+from reelseek.media.entries import locate, printable
 from reelseek.media.features import is_hdf5, read_vectors
+from reelseek.places.addresses import is_remote
+from reelseek.places.clients import check_reachable
 from reelseek.tabular import Record, read_records
 
 MAX_CHARACTERS = 10_000  # far beyond any encoder's context; the rest is not even tokenised
@@ -41,7 +42,7 @@ class Queries:
 def as_queries(given: QueryInput) -> Queries:
     """A string is a file's path. Queries with no id are numbered from 0."""
     if isinstance(given, str | os.PathLike):
-        return _from_file(Path(given))
+        return _from_file(locate(given) if "://" in os.fspath(given) else os.fspath(given))
     if isinstance(given, pa.Table):
         given = given.to_pylist()
     if isinstance(given, Mapping):
@@ -50,13 +51,14 @@ def as_queries(given: QueryInput) -> Queries:
     return _from_records([(f"query {position}", dict(record)) for position, record in enumerate(records)])
 
 
-def _from_file(path: Path) -> Queries:
-    if not path.exists():
+def _from_file(path: str) -> Queries:
+    check_reachable(path)
+    if not (is_remote(path) or os.path.exists(path)):
         raise ReelseekError(f"no such file of queries: {path}")
-    if is_hdf5(str(path)):
-        ids, vectors, backbone = read_vectors(str(path))
+    if is_hdf5(path):
+        ids, vectors, backbone = read_vectors(path)
         queries = Queries(ids, vectors=_unit(vectors, ids), backbone=backbone and str(backbone))
-    elif path.suffix.lower() in {".json", ".xlsx", ".xls", ".npy", ".npz"}:
+    elif os.path.splitext(path)[1].lower() in {".json", ".xlsx", ".xls", ".npy", ".npz"}:
         raise ReelseekError(f"{path}: queries must be text, CSV, JSONL, Parquet or HDF5")
     else:
         records, _ = read_records(path, "query")

@@ -1,43 +1,51 @@
 """Answer queries from one snapshot: encode, rank, and find the spans."""
 
 import warnings
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reelseek.arrays import Floats, Ints, rescale
-from reelseek.binding import bind_model
+from reelseek.arrays import Floats, Ints
 from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
 from reelseek.errors import QueryCutWarning, ReelseekError, UsageError
-from reelseek.method.spans import SPANS, find_spans
+from reelseek.method.spans import SPANS
 from reelseek.progress import Progress
 from reelseek.retrieval.filters import matching_rows
-from reelseek.retrieval.queries import MAX_CHARACTERS, Queries
-from reelseek.retrieval.ranking import SCORE_DECIMALS, rank_videos
+from reelseek.retrieval.queries import Queries
+from reelseek.retrieval.ranking import SCORE_DECIMALS, merge_ranks, read_ranks
 from reelseek.retrieval.results import HIT, MOMENT, RESULT_SCHEMA
-from reelseek.store.root import Settings
+from reelseek.retrieval.stages import Scan, encode_texts, find_hit_spans, rank_shards
+from reelseek.runners.placement import InlinePool, Placement, Pool
 from reelseek.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from reelseek.encoders.towers import TextEncoder
 
 MAX_TOP_K = 100_000
 QUERIES_AT_ONCE = 2048
 HITS_AT_ONCE = 1 << 18
-SIMILARITIES_AT_ONCE = 1 << 21
+MAX_BLOCKS_AT_ONCE = 32
+# The least that is worth a task of its own:
+MOMENTS_PER_TASK, HITS_PER_TASK = 50_000, 8192
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-@lru_cache(maxsize=2)
-def _text_encoder(settings: Settings) -> "TextEncoder":
-    _, model = bind_model(settings)
+@dataclass(frozen=True)
+class Search:
+    top_k: int
+    where: str | None = None
+    propagate: bool = False
 
-    from reelseek.encoders.towers import TextEncoder
-
-    return TextEncoder(model)
+    def __post_init__(self) -> None:
+        top_k = self.top_k
+        if isinstance(top_k, bool) or not isinstance(top_k, int | np.integer) or not 1 <= top_k <= MAX_TOP_K:
+            raise UsageError(f"top_k must be a whole number from 1 to {MAX_TOP_K:,}, not {top_k!r}")
 
 
 class Searcher:
@@ -48,54 +56,64 @@ class Searcher:
         self._keys = self._videos["video_key"].to_numpy()
         self._durations_s = self._videos["duration_s"].to_numpy()
 
-    def answer(self, queries: Queries, top_k: int, where: str | None, progress: Progress) -> Iterator[pa.RecordBatch]:
+    def answer(
+        self, queries: Queries, search: Search, placement: Placement, progress: Progress
+    ) -> Iterator[pa.RecordBatch]:
         """Result records, in the queries' order."""
-        if isinstance(top_k, bool) or not isinstance(top_k, int | np.integer) or not 1 <= top_k <= MAX_TOP_K:
-            raise UsageError(f"top_k must be a whole number from 1 to {MAX_TOP_K:,}, not {top_k!r}")
-        rows = matching_rows(self._videos, where) if where and where.strip() else np.arange(len(self._videos))
-        keys = self._keys[rows]
-        narrow = keys if len(rows) < len(self._keys) / 2 else None
-        step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(top_k, len(rows)), 1))
-        cut: list[str] = []
-        for at in range(0, len(queries), step):
-            progress("Searching", at, len(queries))
-            part = queries[at : at + step]
-            vectors = self._vectors(part, cut) if len(rows) else np.zeros((len(part), 0), np.float32)
-            shards = self.snapshot.shards(narrow)
-            positions, scores = rank_videos(vectors, shards, keys, self._settings.method.top, top_k)
-            yield self._records(part, rows[positions], scores, self._spans(vectors, rows[positions]))
-        if cut:
-            some = ", ".join(cut[:5]) + (", ..." if len(cut) > 5 else "")
-            which = "the query was" if len(queries) == 1 else f"{len(cut)} of the queries ({some}) were"
-            limit = _text_encoder(self._settings).context_length
-            warnings.warn(f"{which} cut to the {limit} tokens that the model reads", QueryCutWarning, stacklevel=3)
+        where = search.where and search.where.strip()
+        rows = matching_rows(self._videos, where) if where else np.arange(len(self._videos))
+        if len(rows):
+            self._check_vectors(queries)
+        scan = Scan(self._keys[rows], len(rows) < len(self._keys) / 2, search.top_k, search.propagate)
+        step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(search.top_k, len(rows)), 1))
+        pool = placement.pool()
+        text_pool = pool if len(queries) > step else InlinePool()  # for a few, workers need not load the model
+        cut: dict[str, int] = {}
 
-    def _vectors(self, queries: Queries, cut: list[str]) -> Floats:
-        if queries.texts is not None:
-            vectors, too_long = _text_encoder(self._settings).encode([text[:MAX_CHARACTERS] for text in queries.texts])
-            cut.extend(queries.ids[position] for position in too_long)
-            return vectors
-        assert queries.vectors is not None
+        def block(at: int) -> pa.RecordBatch:
+            part = queries[at : at + step]
+            vectors = np.zeros((len(part), 0), np.float32) if part.vectors is None else part.vectors
+            if part.texts is not None and len(rows):
+                ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], self._settings)
+                cut.update((part.ids[position], limit) for position in too_long)
+            positions, scores = self._rank(vectors, scan, pool)
+            return self._records(part, rows[positions], scores, self._spans(vectors, rows[positions], pool))
+
+        starts = range(0, len(queries), step)
+        progress("Searching", 0, len(queries))
+        for at, batch in zip(starts, _in_order(block, starts, pool), strict=True):
+            progress("Searching", at + len(batch), len(queries))
+            yield batch
+        if cut:
+            some = ", ".join(list(cut)[:5]) + (", ..." if len(cut) > 5 else "")
+            which = "the query was" if len(queries) == 1 else f"{len(cut)} of the queries ({some}) were"
+            message = f"{which} cut to the {max(cut.values())} tokens that the model reads"
+            warnings.warn(message, QueryCutWarning, stacklevel=4)
+
+    def _check_vectors(self, queries: Queries) -> None:
+        if queries.vectors is None:
+            return
         stated, ours = canonical_name(queries.backbone or "unknown"), self._settings.model
         if stated in SHORT_NAMES and ours in SHORT_NAMES and stated != ours:
             raise ReelseekError(f"the query vectors come from model {stated}, but the index was built with {ours}")
         if (width := queries.vectors.shape[1]) != self._settings.width:
             raise ReelseekError(f"the query vectors are {width} wide, but the index's are {self._settings.width}")
-        return queries.vectors
 
-    def _spans(self, vectors: Floats, rows: Ints) -> Floats:
+    def _rank(self, vectors: Floats, scan: Scan, pool: Pool) -> tuple[Ints, Floats]:
+        shards = self.snapshot.shard_rows() if len(scan.keys) else {}
+        numbers, worth = list(shards), len(shards) if scan.propagate else sum(shards.values()) // MOMENTS_PER_TASK
+        count = max(min(pool.width, worth, len(shards)), 1)
+        parts = pool.map(rank_shards, (numbers[n::count] for n in range(count)), self.snapshot, vectors, scan)
+        return read_ranks(reduce(partial(merge_ranks, top_k=scan.top_k), parts))
+
+    def _spans(self, vectors: Floats, rows: Ints, pool: Pool) -> Floats:
         """[hits, SPANS, 3]. Each video's frames are read once, for all the queries that found it."""
-        hits = rows.ravel()
-        spans = np.empty((len(hits), SPANS, 3))
+        hits, spans = rows.ravel(), np.empty((rows.size, SPANS, 3))
         order = np.argsort(self._keys[hits], kind="stable")
-        keys, starts = np.unique(self._keys[hits[order]], return_index=True)
-        hits_of = dict(zip(keys.tolist(), np.split(order, starts[1:]), strict=False))
-        for key, times_s, frames in self.snapshot.frames(list(hits_of)):
-            units, step = rescale(frames.astype(np.float32)), max(SIMILARITIES_AT_ONCE // len(frames), 1)
-            for at in range(0, len(hits_of[key]), step):
-                some = hits_of[key][at : at + step]
-                similarities = vectors[some // rows.shape[1]] @ units.T
-                spans[some] = find_spans(similarities, times_s, self._durations_s[hits[some[0]]])
+        groups = np.array_split(order, max(min(pool.width, len(hits) // HITS_PER_TASK), 1)) if len(hits) else []
+        parts = ((self._keys[hits[g]], self._durations_s[hits[g]], g // rows.shape[1]) for g in groups)
+        for group, found in zip(groups, pool.map(find_hit_spans, parts, self.snapshot, vectors), strict=True):
+            spans[group] = found
         return spans
 
     def _records(self, queries: Queries, rows: Ints, scores: Floats, spans: Floats) -> pa.RecordBatch:
@@ -111,3 +129,20 @@ class Searcher:
         return pa.record_batch(
             [queries.ids, queries.texts or pa.nulls(len(queries), pa.string()), results], schema=RESULT_SCHEMA
         )
+
+
+def _in_order(function: Callable[[Item], Result], items: Iterable[Item], pool: Pool) -> Iterator[Result]:
+    """Works a few items ahead if the pool has room, and holds no more results than that."""
+    if isinstance(pool, InlinePool):
+        yield from map(function, items)
+        return
+    threads, running = ThreadPoolExecutor(MAX_BLOCKS_AT_ONCE), deque[Future[Result]]()
+    try:
+        for item in items:
+            running.append(threads.submit(function, item))
+            if len(running) >= min(pool.width + 2, MAX_BLOCKS_AT_ONCE):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        threads.shutdown(cancel_futures=True)

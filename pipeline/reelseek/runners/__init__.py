@@ -1,1 +1,1 @@
-"""Where the stages of indexing run."""
+"""Where the stages run: on this machine, or on Ray."""

@@ -1,16 +1,17 @@
 """The root: one small file per commit, naming each table's version. Whatever no root names is not in the index."""
 
 import json
-import os
-import uuid
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from typing import Any
 
 from reelseek.errors import IndexBusyError, ReelseekError
 from reelseek.method.settings import Method
+from reelseek.places.clients import check_reachable
+from reelseek.places.notes import create_note, names_in, read_note
 
 FORMAT_VERSION = 1
 ROOTS = "_roots"
+CONTENT_ROLES = ("frames", "graphs", "moments")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Settings:
     method: Method
     width: int | None
     precision: str  # of frames; float16 unless they came ready-made
+
+    def __str__(self) -> str:
+        return f"model {self.model or 'unnamed'}, fps {self.fps:g}, method {self.method.name}"
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,16 @@ class Source:
     kind: str
     features: bool
     exclude: list[str]
+    overruled: bool = False  # the model or rate was given, in place of what its feature files say
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Tables that are being built with other settings, beside those that readers see."""
+
+    settings: Settings
+    suffix: str  # of the tables' names
+    tables: dict[str, TableVersion]
 
 
 @dataclass(frozen=True)
@@ -49,56 +63,56 @@ class Root:
     next_key: int = 0
     tables: dict[str, TableVersion] = field(default_factory=dict)  # by role; one with no rows yet may be absent
     sources: dict[str, Source] = field(default_factory=dict)
+    staged: Staged | None = None
+
+    def table_names(self) -> set[str]:
+        """Also those that a rebuild has yet to publish."""
+        staged = {role + self.staged.suffix for role in ("videos", *CONTENT_ROLES)} if self.staged else set()
+        return {table.name for table in self.tables.values()} | staged
 
 
-def root_files(folder: Path) -> list[Path]:
+def root_files(folder: str, first: int = 0) -> list[str]:
     """Oldest first."""
+    check_reachable(folder)
     try:
-        names = os.listdir(folder / ROOTS)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+        names = names_in(f"{folder}/{ROOTS}", f"{first:012d}" if first else "")
     except OSError as error:
-        raise ReelseekError(f"cannot read the index at {folder}: {error.strerror}") from error
-    return [folder / ROOTS / name for name in sorted(names) if name.endswith(".json") and name[:-5].isdigit()]
+        raise ReelseekError(f"cannot read the index at {folder}: {error.strerror or error}") from error
+    return [f"{folder}/{ROOTS}/{name}" for name in names if name[:-5].isdigit()]
 
 
-def latest_root(folder: Path) -> Root | None:
-    while files := root_files(folder):
+def latest_root(folder: str, known: Root | None = None) -> Root | None:
+    """`known` is one that was seen before, and only saves listing those older than it."""
+    while files := (known and root_files(folder, known.number)) or root_files(folder):
         try:
             return read_root(files[-1])
         except FileNotFoundError:  # a writer superseded and expired it just now
-            if root_files(folder) == files:
+            if root_files(folder)[-1:] == files[-1:]:
                 raise
     return None
 
 
-def read_root(file: Path) -> Root:
+def _settings_and_tables(stored: dict[str, Any]) -> dict[str, Any]:
+    settings = Settings(**stored["settings"] | {"method": Method(**stored["settings"]["method"])})
+    return stored | {"settings": settings, "tables": {r: TableVersion(**t) for r, t in stored["tables"].items()}}
+
+
+def read_root(file: str) -> Root:
     try:
-        stored = json.loads(file.read_bytes())
+        stored = json.loads(read_note(file))
         if stored["format_version"] != FORMAT_VERSION:
             raise ReelseekError(
-                f"the index at {file.parents[1]} has format version {stored['format_version']}, and this release "
-                f"reads version {FORMAT_VERSION}; upgrade Reelseek"
+                f"the index at {file.rpartition(f'/{ROOTS}/')[0]} has format version {stored['format_version']}, and "
+                f"this release reads version {FORMAT_VERSION}; upgrade Reelseek"
             )
-        settings = Settings(**stored["settings"] | {"method": Method(**stored["settings"]["method"])})
-        tables = {role: TableVersion(**table) for role, table in stored["tables"].items()}
         sources = {name: Source(**source) for name, source in stored["sources"].items()}
-        return Root(**stored | {"settings": settings, "tables": tables, "sources": sources})
+        staged = stored["staged"] and Staged(**_settings_and_tables(stored["staged"]))
+        return Root(**_settings_and_tables(stored | {"sources": sources, "staged": staged}))
     except (ValueError, KeyError, TypeError) as error:
         raise ReelseekError(f"{file} is damaged ({error}); delete it to go back to the commit before") from error
 
 
-def publish_root(folder: Path, root: Root) -> None:
+def publish_root(folder: str, root: Root) -> None:
     """Appears whole or not at all, and only if no other writer has taken its number."""
-    (folder / ROOTS).mkdir(exist_ok=True)
-    draft = folder / ROOTS / f"{uuid.uuid4().hex}.draft"
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            json.dump(asdict(root), file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        os.link(draft, folder / ROOTS / f"{root.number:012d}.json")
-    except FileExistsError:
-        raise IndexBusyError(f"another writer has committed to {folder}; this run's last batch is dropped") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    if not create_note(f"{folder}/{ROOTS}/{root.number:012d}.json", json.dumps(asdict(root), indent=1).encode()):
+        raise IndexBusyError(f"another writer has committed to {folder}; this run's last batch is dropped")

@@ -4,15 +4,9 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
+from reelseek.store.runs import Failure, RunRecord, read_runs
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.videos import REMOVED
-
-
-@dataclass(frozen=True)
-class Failure:
-    uri: str
-    reason: str
-    searchable: bool = False  # part of it, or an earlier version, is in the index all the same
 
 
 @dataclass(frozen=True)
@@ -28,7 +22,10 @@ class Status:
     method: str
     format_version: int
     sources: list[str]
+    tables: dict[str, str]  # each role's name in Lance
+    rebuilding: str | None  # the settings that an unfinished `reprocess` is building
     failures: list[Failure]
+    runs: list[RunRecord]  # newest first
 
 
 def read_status(snapshot: Snapshot) -> Status:
@@ -49,5 +46,8 @@ def read_status(snapshot: Snapshot) -> Status:
         method=settings.method.name,
         format_version=snapshot.root.format_version,
         sources=sorted(snapshot.root.sources),
+        tables={role: table.name for role, table in snapshot.root.tables.items()},
+        rebuilding=str(snapshot.root.staged.settings) if snapshot.root.staged else None,
+        runs=read_runs(snapshot.folder),
         failures=[Failure(r["uri"], r["failure_reason"], r["video_key"] is not None) for r in failed.to_pylist()],
     )

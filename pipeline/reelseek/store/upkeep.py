@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import lance
 
-from reelseek.store.root import ROOTS, read_root, root_files
-from reelseek.store.snapshot import open_table
+from reelseek.places.notes import delete_note
+from reelseek.store.root import read_root, root_files
+from reelseek.store.tables import Table, drop_table, open_table
 
 KEEP_S = 24 * 3600
 SHARD_BYTES = 64 << 20
@@ -16,18 +17,21 @@ WORTH_MERGING = 16  # small fragments in a row
 WORTH_PURGING = 0.25  # share of deleted rows
 
 
-def compact(table: lance.LanceDataset) -> None:
+def compact(table: Table) -> None:
     """Each group becomes exactly one fragment, with its rows in order, so videos stay whole."""
-    for group in list(_groups(table.get_fragments())):
+    for group in list(_groups(table.dataset.get_fragments())) if table.dataset is not None else ():
         rows, deleted = sum(f.physical_rows for f in group), sum(f.num_deletions for f in group)
         nearly_full = len(group) > 2 and sum(map(_size, group)) > SHARD_BYTES / 2
         if len(group) >= WORTH_MERGING or nearly_full or deleted > WORTH_PURGING * rows:
-            chosen = {fragment.fragment_id for fragment in group}
-            table.optimize.compact_files(
-                target_rows_per_fragment=rows + 1,
-                materialize_deletions_threshold=0.0,
-                excluded_fragment_ids=[f.fragment_id for f in table.get_fragments() if f.fragment_id not in chosen],
-            )
+            table.change(partial(_merge, {fragment.fragment_id for fragment in group}, rows), commits=2)
+
+
+def _merge(chosen: set[int], rows: int, dataset: lance.LanceDataset) -> None:
+    dataset.optimize.compact_files(
+        target_rows_per_fragment=rows + 1,
+        materialize_deletions_threshold=0.0,
+        excluded_fragment_ids=[f.fragment_id for f in dataset.get_fragments() if f.fragment_id not in chosen],
+    )
 
 
 def _size(fragment: Any) -> int:
@@ -49,20 +53,21 @@ def _groups(fragments: list[Any]) -> Iterator[list[Any]]:
         yield group
 
 
-def expire(folder: Path) -> None:
+def expire(folder: str) -> None:
     """A version's age counts from when it was superseded. Lance counts from its creation, so it is told which."""
-    for draft in (folder / ROOTS).glob("*.draft"):
-        draft.unlink()
     files, horizon = root_files(folder), time.time() - KEEP_S
-    expired = 0
-    while expired + 1 < len(files) and read_root(files[expired + 1]).committed_at <= horizon:
-        expired += 1
+    expired, oldest, once_named = 0, read_root(files[0]), set[str]()
+    while expired + 1 < len(files) and (following := read_root(files[expired + 1])).committed_at <= horizon:
+        once_named |= oldest.table_names()
+        expired, oldest = expired + 1, following
     if not expired:
         return
+    for name in once_named - oldest.table_names() - read_root(files[-1]).table_names():
+        drop_table(folder, name)
     for file in files[:expired]:
-        file.unlink()
-    for oldest in read_root(files[expired]).tables.values():
-        table = open_table(folder, oldest)
+        delete_note(file)
+    for needed in [*oldest.tables.values(), *(oldest.staged.tables.values() if oldest.staged else ())]:
+        table = open_table(folder, needed)
         table.checkout_latest()
-        if versions := [v["version"] for v in table.versions() if v["version"] < oldest.version]:
+        if versions := [v["version"] for v in table.versions() if v["version"] < needed.version]:
             table.cleanup_old_versions(versions=versions, error_if_tagged_old_versions=False)

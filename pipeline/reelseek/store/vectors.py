@@ -10,8 +10,7 @@ import pyarrow as pa
 from reelseek.arrays import Floats, Ints
 from reelseek.method.graph import Graph
 from reelseek.method.video import EmbeddedVideo
-
-ROLES = ("frames", "graphs", "moments")
+from reelseek.store.root import CONTENT_ROLES
 
 
 def _field(name: str, kind: pa.DataType, about: str) -> pa.Field:
@@ -44,7 +43,7 @@ def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
         _field("end_s", pa.float64(), "Where the next moment starts, or the video ends."),
         _field("vector", moment, "Scored by dot product; not of unit length."),
     ]
-    return {role: pa.schema([key, *own]) for role, own in zip(ROLES, (frames, graphs, moments), strict=True)}
+    return {role: pa.schema([key, *own]) for role, own in zip(CONTENT_ROLES, (frames, graphs, moments), strict=True)}
 
 
 def to_tables(videos: dict[int, EmbeddedVideo], schemas: dict[str, pa.Schema]) -> dict[str, pa.Table]:
@@ -104,6 +103,9 @@ class Shard:
     keys: Ints
     bounds: Ints
     moments: Floats
+
+    def products(self, queries: Floats) -> Floats:
+        return queries @ self.moments.T
 
 
 def to_shard(table: pa.Table) -> Shard:

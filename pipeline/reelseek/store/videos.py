@@ -16,7 +16,7 @@ def _column(kind: pa.DataType, about: str, default: Any = None) -> Any:
 
 @dataclass(slots=True)
 class VideoRow:
-    uri: str = _column(pa.string(), "The file's absolute path, with #name for an array inside it. Unique.")
+    uri: str = _column(pa.string(), "The file's absolute path or address, with #name for an array inside it. Unique.")
     video_id: str = _column(pa.string(), "The manifest's label, or the file name without suffix. May repeat.")
     duration_s: float | None = _column(pa.float64(), "Measured length of the picture stream.")
     width: int | None = _column(pa.int32(), "In pixels, as a player shows it.")
@@ -30,13 +30,18 @@ class VideoRow:
     )
     retry_next_run: bool = _column(pa.bool_(), "The failure was in reading, so the next run tries again.", False)
     video_key: int | None = _column(pa.int64(), "Joins frames, graphs and moments. Copies of a file may share one.")
-    fingerprint: str | None = _column(pa.string(), "XXH3-128 of the content that the stored frames came from.")
+    fingerprint: str | None = _column(pa.string(), "XXH3-128 of the content, or ETag, that the frames came from.")
     file_size: int | None = _column(pa.int64(), "In bytes, at the last attempt.")
     file_mtime_ns: int | None = _column(pa.int64(), "Modification time at the last attempt.")
+    file_etag: str | None = _column(pa.string(), "An object's ETag at the last attempt.")
     array_name: str | None = _column(pa.string(), "The array's name, for a file of several videos' features.")
     indexed_from: str = _column(pa.string(), "The source that listed it.")
     anchor_folder: str = _column(pa.string(), "While this folder has no videos, the file is offline and not deleted.")
     metadata: dict[str, Any] = field(default_factory=dict)  # only values that are not null
+
+    @property
+    def stamp(self) -> tuple[int | None, int | None, str | None]:
+        return self.file_size, self.file_mtime_ns, self.file_etag
 
 
 VIDEO_SCHEMA = pa.schema(

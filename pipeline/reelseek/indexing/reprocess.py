@@ -1,0 +1,160 @@
+"""Scan the recorded sources again, and do the least that brings the index up to date with them and the settings."""
+
+import os
+from dataclasses import replace
+
+from reelseek.binding import bind_model
+from reelseek.encoders.catalog import Model
+from reelseek.errors import ReelseekError
+from reelseek.indexing import rebuild
+from reelseek.indexing.estimate import estimate_folding
+from reelseek.indexing.job import Update
+from reelseek.indexing.options import Options
+from reelseek.indexing.report import Estimate, Report
+from reelseek.indexing.rows import path_of
+from reelseek.indexing.run import Run
+from reelseek.media.entries import Listing, read_error, to_uri
+from reelseek.media.features import FEATURE_SUFFIXES
+from reelseek.media.folders import is_within
+from reelseek.media.sources import list_sources
+from reelseek.store.root import Root, Settings, Source
+from reelseek.store.runs import Failure
+from reelseek.store.snapshot import Snapshot
+from reelseek.store.tables import open_table
+from reelseek.store.videos import REMOVED, VideoRow, from_table
+from reelseek.store.writer import Writer, same_frames
+
+
+def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
+    with run.writing() as writer:
+        assert writer.root
+        live = writer.live
+        wanted, model = _wanted(writer.root, live.rows, options)
+        updates = _scan(run, writer.root, live.rows, options)
+        if "frames" not in writer.root.tables:  # nothing is stored, so nothing has to be made again
+            live.settings = wanted
+            run.commit(writer)
+        elif _needs_rebuild(writer.root.settings, wanted):
+            for update in updates:
+                update.plan(writer.root, live.rows, live.schema)
+                update.settle(writer)
+            _rebuild(run, writer, wanted, model, updates, drop_unreadable)
+        elif writer.root.staged and (options.model or options.fps or options.method):
+            run.report.notes.append(f"the unfinished rebuild with {writer.root.staged.settings} was dropped")
+            writer.abandon()
+        if not _needs_rebuild(writer.root.settings, wanted):
+            live.settings = wanted  # the same weights may have a new name
+        run.commit(writer)
+        for update in updates:
+            update.plan(writer.root, live.rows, live.schema)
+            live.settings, model = update.bind()
+            update.settle(writer)
+            update.encode(writer, model)
+    return run.finished()
+
+
+def _rebuild(
+    run: Run, writer: Writer, wanted: Settings, model: Model | None, updates: list[Update], drop_unreadable: bool
+) -> None:
+    listed = {uri: entry for update in updates for uri, entry in update.listing.entries.items()}
+    staged = writer.stage(wanted)
+    units = rebuild.find_units(writer.live.rows.values(), listed if model else {}, bool(model))
+    rebuild.build(run, writer, staged, units, model)
+    if _may_switch(run, units, drop_unreadable):
+        rebuild.switch(run, writer, staged, units)
+
+
+def _may_switch(run: Run, units: list[rebuild.Unit], drop_unreadable: bool) -> bool:
+    lost = sum(len(unit.rows) for unit in units if unit.failure)
+    run.report.switched = drop_unreadable or not lost
+    if not run.report.switched:
+        run.report.notes.append(
+            f"the index keeps its old settings, since {lost} videos could not be made again. Bring them back or "
+            "`reelseek remove` them and run this again, or add --drop-unreadable; finished videos are not redone"
+        )
+    return run.report.switched
+
+
+def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> Report:
+    """Say what `reprocess` would do. Writes nothing."""
+    snapshot = Snapshot(run.folder, root)
+    rows = {row.uri: row for row in from_table(snapshot.videos)}
+    wanted, model = _wanted(root, rows, options)
+    updates, estimates = _scan(run, root, rows, options), []
+    for update in updates:
+        plan = update.plan(root, rows, snapshot.videos.schema)
+        for uri in plan.drop:
+            rows.pop(uri, None)
+        rows |= {row.uri: row for row in plan.put}
+    entries = []
+    if "frames" in root.tables and _needs_rebuild(root.settings, wanted):
+        listed = {uri: entry for update in updates for uri, entry in update.listing.entries.items()}
+        units = rebuild.find_units(rows.values(), listed if model else {}, bool(model))
+        progress = root.staged and root.staged.settings == wanted and root.staged.tables.get("videos")
+        finished = open_table(run.folder, progress).to_table(columns=["uri"])["uri"].to_pylist() if progress else []
+        waiting = rebuild.count_units(run, units, finished)
+        run.fates |= {row.uri: "indexed" for unit in waiting for row in unit.rows}
+        _may_switch(run, units, drop_unreadable)
+        if model:
+            entries = [unit.entry for unit in waiting]
+        else:
+            estimates.append(estimate_folding([unit.rows[0] for unit in waiting], snapshot, wanted))
+    for update in updates:
+        settings, own = update.bind() if not model else (wanted, model)
+        estimates.append(update.rehearse(replace(settings, method=wanted.method), own, entries))
+    run.report.estimate = sum(estimates, Estimate(0, 0.0, 0))
+    return run.finished()
+
+
+def _needs_rebuild(stored: Settings, wanted: Settings) -> bool:
+    return not same_frames(stored, wanted) or stored.method != wanted.method
+
+
+def _is_features(row: VideoRow) -> bool:
+    return os.path.splitext(path_of(row))[1].lower() in FEATURE_SUFFIXES
+
+
+def _wanted(root: Root, rows: dict[str, VideoRow], options: Options) -> tuple[Settings, Model | None]:
+    """The settings to end with, and the model if the videos must be encoded again."""
+    stored = root.settings
+    wanted = replace(stored, method=options.method or stored.method, fps=float(options.fps or stored.fps))
+    if options.model in (None, stored.model) and wanted.fps == stored.fps:
+        return wanted, None
+    if features := next((row for row in rows.values() if row.video_key is not None and _is_features(row)), None):
+        raise ReelseekError(
+            f"the index holds ready-made features, such as {features.uri}, which cannot be encoded again; "
+            "only --method can change, so index new features into another index"
+        )
+    if options.model not in (None, stored.model):
+        wanted = replace(wanted, model=options.model, model_digest=None, width=None)
+    wanted, model = bind_model(wanted)
+    return (wanted, None) if same_frames(stored, wanted) else (replace(wanted, precision="float16"), model)
+
+
+def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:
+    """One update for video, and one for features if there are any."""
+    kept = [row for row in rows.values() if row.index_state != REMOVED]
+    sources = {
+        row.indexed_from: Source("file", _is_features(row), []) for row in kept if row.indexed_from not in root.sources
+    } | root.sources
+    listings = {False: Listing()} if not sources or not all(s.features for s in sources.values()) else {}
+    with run.timing("scan"):
+        for name, source in sources.items():
+            listing = listings.setdefault(source.features, Listing())
+            try:
+                list_sources(
+                    [name], features=source.features, exclude=source.exclude, progress=run.progress, into=listing
+                )
+            except (ReelseekError, OSError) as error:
+                listing.problems[name] = str(error) if isinstance(error, ReelseekError) else read_error(error)
+    # A source whose videos have all moved elsewhere or been removed is no longer missed.
+    places = {row.indexed_from for row in kept} | {to_uri(os.path.dirname(path_of(row))) for row in kept}
+    for listing in listings.values():
+        for name, why in listing.problems.items():
+            if name not in sources or name in places or any(is_within(place, name) for place in places):
+                run.report.source_errors.append(Failure(name, why))
+    videos = Options(retry_failed=options.retry_failed)
+    features = replace(videos, features=True)
+    if any(source.overruled for source in sources.values()):
+        features = replace(features, model=root.settings.model, fps=root.settings.fps)
+    return [Update(run, listing, features if kind else videos) for kind, listing in sorted(listings.items())]

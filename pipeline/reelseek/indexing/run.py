@@ -1,0 +1,141 @@
+"""What every run that writes has in common: counting, timing, committing in batches, and leaving a record."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
+
+from reelseek.errors import ReelseekError
+from reelseek.indexing.interrupts import deferred_interrupt
+from reelseek.indexing.report import IndexInterrupted, Report
+from reelseek.places.clients import redact
+from reelseek.progress import Progress
+from reelseek.runners.outcome import Outcome, Runner
+from reelseek.runners.placement import Placement
+from reelseek.store.content import FRAGMENT_FRAMES
+from reelseek.store.generation import Generation
+from reelseek.store.runs import FAILURES_KEPT, Failure, RunRecord, State, make_room, save_run
+from reelseek.store.writer import Writer, open_writer, writing
+
+COMMIT_EVERY_S = 10.0
+COMMIT_SHARE = 0.1  # of the time, at most: a commit takes longer as the tables grow
+COUNTS = ("indexed", "unchanged", "removed", "failed", "skipped", "moved", "frames_encoded")
+
+
+class Run:
+    def __init__(self, folder: str, command: str, ray: str | None, progress: Progress) -> None:
+        self.folder, self.progress, self.placement = folder, progress, Placement(ray)
+        self.report = Report()
+        self.fates: dict[str, str] = {}  # by URI: indexed, unchanged or skipped
+        self.failures: dict[str, Failure] = {}  # which overrule those
+        self._record = RunRecord(command, self.placement.name)
+        self._stages_s: dict[str, float] = defaultdict(float)
+        self._began = self._marked = time.monotonic()
+        self._stage = ""
+        self._recorded = False
+
+    @property
+    def witness(self) -> str:
+        return self._record.path(self.folder)
+
+    def finished(self) -> Report:
+        counts = Counter(fate for uri, fate in self.fates.items() if uri not in self.failures)
+        return replace(
+            self.report,
+            indexed=counts["indexed"],
+            unchanged=counts["unchanged"],
+            skipped=counts["skipped"],
+            failed=len(self.failures),
+            failures=[self.failures[uri] for uri in sorted(self.failures)],
+            elapsed_s=round(time.monotonic() - self._began, 3),
+        )
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        """An inner stage's time does not count for the outer one."""
+        outer = self._enter(stage)
+        try:
+            yield
+        finally:
+            self._enter(outer)
+
+    def _enter(self, stage: str) -> str:
+        now, left = time.monotonic(), self._stage
+        self._stages_s[left] += now - self._marked
+        self._stage, self._marked = stage, now
+        return left
+
+    @contextmanager
+    def writing(self) -> Iterator[Writer]:
+        with open_writer(self.folder) as writer:
+            try:
+                with self.placement:
+                    yield writer
+                with self.timing("upkeep"):
+                    writer.tidy()
+            except BaseException as error:
+                interrupted = isinstance(error, KeyboardInterrupt)
+                self._record.error = None if interrupted else redact(str(error))[:2000]
+                with suppress(ReelseekError):
+                    if writer.root:
+                        self._save(writer, "interrupted" if interrupted else "failed")
+                raise
+            self._save(writer, "done")
+
+    def commit(self, writer: Writer) -> None:
+        with self.timing("commit"):
+            writer.commit()
+            self._save(writer, "running")
+
+    def _save(self, writer: Writer, state: State) -> None:
+        assert writer.root
+        self._enter(self._stage)
+        record, report, settings = self._record, self.finished(), (writer.staged or writer.live).settings
+        settings = settings or writer.root.settings
+        record.model, record.fps, record.method = settings.model, settings.fps, settings.method.name
+        record.state, record.elapsed_s = state, report.elapsed_s
+        record.counts = {name: getattr(report, name) for name in COUNTS}
+        record.stages_s = {stage: round(seconds, 3) for stage, seconds in self._stages_s.items() if stage}
+        record.failures = (report.source_errors + report.failures)[:FAILURES_KEPT]
+        with writing(self.folder):
+            if not self._recorded:
+                make_room(self.folder)
+            save_run(self.folder, record)
+        self._recorded = True
+
+    def gather(
+        self,
+        stage: str,
+        start: Callable[[], Runner],
+        expected: int,
+        accept: Callable[[Outcome], None],
+        writer: Writer,
+        into: Generation,
+    ) -> None:
+        """Pass each of a runner's outcomes to `accept`, and commit in batches, whatever ends the run."""
+        with self.timing("start"):
+            runner = start()
+        with self.timing(stage), deferred_interrupt() as interrupted, threadpool_limits(1, "blas"), closing(runner):
+            due, frames_before, stop = time.monotonic() + COMMIT_EVERY_S, self.report.frames_encoded, False
+            while expected and not stop:
+                stop = interrupted.is_set()
+                try:
+                    outcomes = runner.wind_down() if stop else runner.collect()
+                except Exception:
+                    with suppress(ReelseekError):  # the first error is the one to tell
+                        self.commit(writer)
+                    raise
+                for outcome in outcomes:
+                    accept(outcome)
+                expected -= len(outcomes)
+                self.report.frames_encoded = frames_before + runner.frames_encoded
+                self.progress("Folding" if stage == "fold" else "Indexing", runner.share_done(), 1.0)
+                if (began := time.monotonic()) >= due or into.pending_frames >= FRAGMENT_FRAMES:
+                    self.commit(writer)
+                    due = time.monotonic() + max(COMMIT_EVERY_S, (time.monotonic() - began) / COMMIT_SHARE)
+            self.commit(writer)
+            if interrupted.is_set():
+                raise IndexInterrupted(self.finished())

@@ -1,0 +1,1 @@
+"""Where bytes live: on a local disk, or in an object store. Failures are raised as OSError."""

@@ -1,0 +1,119 @@
+"""Clients for object stores, set up from the environment, and their errors in plain words."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from reelseek.errors import UnreachableError
+from reelseek.places.addresses import is_remote, split_address
+
+PATIENCE_S = 60  # how long a store may be down in the middle of a job
+FIRST_PATIENCE_S = 3  # one that has never answered is more likely misspelt
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE)_\w*(KEY|KEY_ID|SECRET|TOKEN)")
+_STATUSES = {"401": errno.EACCES, "403": errno.EACCES, "404": errno.ENOENT, "412": errno.ESTALE}
+
+
+def s3_endpoint() -> str | None:
+    return next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), None)
+
+
+@cache
+def aws_session() -> Any:
+    import boto3
+
+    return boto3.Session()
+
+
+def _options(bucket: str) -> dict[str, str]:
+    """What the environment implies, and Lance and obstore do not work out for themselves."""
+    if not (bucket.startswith("s3:") and (endpoint := s3_endpoint())):
+        return {}
+    return {"endpoint": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
+
+
+@cache
+def client(bucket: str, patience_s: int = PATIENCE_S) -> Any:
+    from obstore.store import LocalStore, from_url
+
+    if not bucket:
+        return LocalStore()
+    options: dict[str, Any] = _options(bucket)
+    if bucket.startswith("s3:") and not {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"} & os.environ.keys():
+        from obstore.auth.boto3 import Boto3CredentialProvider  # obstore alone knows nothing of profiles
+
+        if aws_session().get_credentials() is None:
+            raise PermissionError(errno.EACCES, "no AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its key")
+        options["credential_provider"] = Boto3CredentialProvider(aws_session(), ttl=timedelta(minutes=10))
+    retries = {
+        "max_retries": 1000,
+        "retry_timeout": timedelta(seconds=patience_s),
+        "backoff": {"max_backoff": timedelta(seconds=2)},
+    }
+    options["client_options"] = {"allow_http": True} if options.pop("allow_http", "") == "true" else None
+    return from_url(bucket, retry_config=retries, **options)  # type: ignore[call-overload]
+
+
+def lance_address(uri: str) -> tuple[str, dict[str, str] | None]:
+    """The address as Lance spells it, and its `storage_options`."""
+    if not is_remote(uri):
+        return uri, None
+    bucket, key = split_address(uri)
+    retries = {"client_max_retries": "1000", "client_retry_timeout": str(PATIENCE_S)}
+    return f"{bucket}/{quote(key)}", _options(bucket) | retries
+
+
+@contextmanager
+def asking(uri: str, patience_s: int = PATIENCE_S) -> Iterator[tuple[Any, str]]:
+    """The client and the key. Errors leave as OSError, and without their cause, which may quote credentials."""
+    bucket, key = split_address(uri)
+    try:
+        yield client(bucket, patience_s), key
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise _as_os_error(error, bucket) from None
+
+
+def _as_os_error(error: Exception, bucket: str) -> OSError:
+    text = redact(str(error).partition("\n\nDebug source")[0])
+    if type(error).__name__ == "AlreadyExistsError":
+        return FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    if status := re.search(r"status code: (4\d\d) ([^:]*):\s*(\w*)", text):
+        cause = "it changed while it was being read" if status[1] == "412" else status[3] or status[2]
+        return OSError(_STATUSES.get(status[1], errno.EIO), cause)
+    if local := not bucket and re.search(r"os error (\d+)", text):
+        return OSError(int(local[1]), os.strerror(int(local[1])))
+    if "Error performing" in text:
+        where = s3_endpoint() if bucket.startswith("s3:") else None
+        cause = text.rpartition(" - ")[2]
+        return UnreachableError(redact(f"cannot reach {bucket}{f' at {where}' if where else ''}: {cause}"))
+    return OSError(errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EINVAL, text)
+
+
+def redact(text: str) -> str:
+    """A store's refusal can quote the key, the token and the signed request. Only its code is kept."""
+    text = re.sub(r"(<\?xml[^>]*>\s*)?<Error[ >].*?<Code>(\w+)</Code>.*?(</Error>|$)", r"\2", text, flags=re.DOTALL)
+    text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+    for name, value in os.environ.items():
+        if len(value) >= 8 and _SECRET_VARIABLE.fullmatch(name):
+            text = text.replace(value, "***")
+    return text
+
+
+def check_reachable(uri: str) -> None:
+    if is_remote(uri):
+        _greet(split_address(uri)[0])
+
+
+@cache
+def _greet(bucket: str) -> None:
+    """Any answer will do, also a refusal."""
+    with suppress(FileNotFoundError, PermissionError), asking(bucket, FIRST_PATIENCE_S) as (store, _):
+        store.head("reelseek")

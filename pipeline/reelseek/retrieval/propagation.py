@@ -1,0 +1,37 @@
+"""Score videos as the paper does: each query's similarities go through the stored graphs. No moment vector is read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reelseek.arrays import Floats, Ints
+from reelseek.method.graph import Graph
+from reelseek.method.moments import propagate_queries
+from reelseek.method.settings import Method
+from reelseek.store.snapshot import Snapshot
+
+MOMENTS_AT_ONCE = 4096  # so few that a whole block of queries goes through each graph together
+
+
+@dataclass(frozen=True)
+class GraphShard:
+    keys: Ints
+    bounds: Ints
+    windows: list[tuple[Floats, Graph]]  # each with its video's frames
+    method: Method
+
+    def products(self, queries: Floats) -> Floats:
+        return np.vstack([propagate_queries(frames, graph, queries, self.method) for frames, graph in self.windows]).T
+
+
+def graph_shards(snapshot: Snapshot, numbers: Sequence[int], wanted: Ints) -> Iterator[GraphShard]:
+    for number in numbers:
+        stored = snapshot.shard_keys(number)
+        keys, counts = np.unique(stored[np.isin(stored, wanted)], return_counts=True)
+        starts = np.flatnonzero(np.diff(counts.cumsum() // MOMENTS_AT_ONCE)) + 1
+        for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True) if len(keys) else ():
+            frames = {key: vectors for key, _, vectors in snapshot.frames(some.tolist())}
+            graphs = snapshot.graphs(some.tolist())
+            windows = [(frames[key], graph) for key in some.tolist() for graph in graphs[key]]
+            yield GraphShard(some, np.append(0, lengths.cumsum()), windows, snapshot.root.settings.method)

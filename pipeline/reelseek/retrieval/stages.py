@@ -1,0 +1,67 @@
+"""The parts of a search that may run on any machine that sees the index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reelseek.arrays import Floats, Ints, rescale
+from reelseek.binding import bind_model
+from reelseek.method.spans import SPANS, find_spans
+from reelseek.retrieval.queries import MAX_CHARACTERS
+from reelseek.retrieval.ranking import rank_videos
+from reelseek.store.root import Settings
+from reelseek.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from reelseek.encoders.towers import TextEncoder
+
+SIMILARITIES_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Scan:
+    keys: Ints  # of the videos to rank
+    narrow: bool  # they are so few that it pays to read only theirs
+    top_k: int
+    propagate: bool
+
+
+@lru_cache(maxsize=2)
+def _text_encoder(settings: Settings) -> "TextEncoder":
+    _, model = bind_model(settings)
+
+    from reelseek.encoders.towers import TextEncoder
+
+    return TextEncoder(model)
+
+
+def encode_texts(texts: list[str], settings: Settings) -> tuple[Floats, list[int], int]:
+    """Their vectors, the positions of those that were cut, and the number of tokens that the model reads."""
+    encoder = _text_encoder(settings)
+    return *encoder.encode([text[:MAX_CHARACTERS] for text in texts]), encoder.context_length
+
+
+def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, scan: Scan) -> Ints:
+    top = snapshot.root.settings.method.top
+    if scan.propagate:
+        from reelseek.retrieval.propagation import graph_shards  # which imports SciPy
+
+        return rank_videos(vectors, graph_shards(snapshot, numbers, scan.keys), scan.keys, top, scan.top_k)
+    return rank_videos(
+        vectors, snapshot.shards(scan.keys if scan.narrow else None, numbers), scan.keys, top, scan.top_k
+    )
+
+
+def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors: Floats) -> Floats:
+    """[hits, SPANS, 3]. The hits come sorted by key, as their keys, their videos' durations and their queries."""
+    keys, durations_s, queries = hits
+    spans = np.empty((len(keys), SPANS, 3))
+    for key, times_s, frames in snapshot.frames(np.unique(keys).tolist()):
+        first, stop = np.searchsorted(keys, [key, key + 1])
+        units, step = rescale(frames.astype(np.float32)), max(SIMILARITIES_AT_ONCE // len(frames), 1)
+        for some in (slice(at, min(at + step, stop)) for at in range(first, stop, step)):
+            spans[some] = find_spans(vectors[queries[some]] @ units.T, times_s, durations_s[first])
+    return spans

@@ -1,0 +1,76 @@
+"""Choose between this machine and Ray, once, for every stage of a job."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol, Self, TypeVar
+
+from reelseek.encoders.catalog import Model
+from reelseek.media.entries import Entry
+from reelseek.runners.local import InlineRunner, LocalRunner
+from reelseek.runners.outcome import Outcome, Runner
+from reelseek.runners.ray.session import LOCAL, check_address, ray_session
+from reelseek.store.generation import Generation
+
+Result = TypeVar("Result")
+
+
+class Pool(Protocol):
+    @property
+    def width(self) -> int:
+        """How many parts can run at once."""
+
+    def map(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> Iterator[Result]:
+        """`function(part, *shared)` for each part, in order."""
+
+
+class InlinePool:
+    width = 1
+
+    def map(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> Iterator[Result]:
+        return (function(part, *shared) for part in parts)
+
+
+class Placement:
+    """Ray is started only when there is work for it."""
+
+    def __init__(self, ray: str | None) -> None:
+        if ray is not None:
+            check_address(ray)
+        self.name, self._address, self._stack = "local" if ray is None else f"ray {ray}", ray, ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _on_ray(self) -> bool:
+        if self._address is not None:
+            self._stack.enter_context(ray_session(self._address))
+        return self._address is not None
+
+    def encoding(self, entries: list[Entry], model: Model, generation: Generation, witness: str) -> Runner:
+        """`witness` is a file of this run's in the index, by which workers tell that they can see it."""
+        if self._on_ray():
+            from reelseek.runners.ray.encoding import EncodingRunner
+
+            return EncodingRunner(entries, generation, witness, elastic=self._address != LOCAL)
+        settings = generation.settings
+        assert settings
+        return LocalRunner(entries, model, settings.fps, settings.method, settings.precision)
+
+    def stage(
+        self, stage: Callable[[Sequence[Any]], Iterator[Outcome]], items: list[Any], into: Generation, witness: str
+    ) -> Runner:
+        if self._on_ray():
+            from reelseek.runners.ray.storing import TaskRunner
+
+            return TaskRunner(stage, items, into, witness)
+        return InlineRunner(stage(items), len(items))
+
+    def pool(self) -> Pool:
+        if self._on_ray():
+            from reelseek.runners.ray.mapping import RayPool
+
+            return RayPool()
+        return InlinePool()

@@ -1,0 +1,1 @@
+"""The same stages on Ray. Only `session` may be imported before Ray is wanted."""

@@ -1,0 +1,81 @@
+"""The actor that decodes and encodes: one pipeline, on one GPU or a few cores."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+import ray
+
+from reelseek.binding import bind_model
+from reelseek.media.messages import Facts
+from reelseek.runners.backlog import Piece
+from reelseek.runners.outcome import Frames, join_frames
+from reelseek.runners.pipeline import Pipeline
+from reelseek.runners.ray.sight import check_index, unseen
+from reelseek.store.root import Settings
+
+TURN_S = 0.25
+
+
+@dataclass
+class Turn:
+    """What an actor tells the driver. The vectors go beside it, to the object store."""
+
+    room: int = 0  # for more pieces
+    cuts: list[tuple[Piece, list[float]]] = field(default_factory=list)
+    finished: list[tuple[Piece, Facts, int]] = field(default_factory=list)  # with the number of frames
+    frames_encoded: int = 0  # so far
+    weight_under_way: float = 0.0
+    complaints: dict[str, str] = field(default_factory=dict)
+
+
+class Encoder:
+    def __init__(self, settings: Settings, folder: str, witness: str, cores: int | None) -> None:
+        """With no `cores` it takes one GPU's share of its node's."""
+        self._settings, self._folder, self._witness = settings, folder, witness
+        self._cores = cores or _cores_per_gpu()
+        self._pipeline: Pipeline | None = None
+        self._waiting: deque[Piece] = deque()
+        self._turn, self._vectors, self._taken, self._lock = Turn(), list[Frames](), 0, threading.Lock()
+
+    def exchange(self, pieces: list[Piece]) -> tuple[Turn, list[Frames]]:
+        """Take new pieces, work for a moment, and hand back what has been finished."""
+        if self._pipeline is None:
+            check_index(self._folder, self._witness)
+            settings, model = bind_model(self._settings)
+            self._pipeline = Pipeline(self, model, settings.fps, settings.precision, self._cores)
+            self._pipeline.run()
+            return Turn(room=self._cores), []
+        self._waiting.extend(pieces)
+        time.sleep(TURN_S)
+        if self._pipeline.errors:
+            raise self._pipeline.errors[0]
+        with self._lock:
+            turn, vectors, taken = self._turn, self._vectors, self._taken
+            self._turn, self._vectors, self._taken = Turn(), [], 0
+        turn.room = 2 * taken + 1 - len(self._waiting)  # enough for the next turn, and little that others could do
+        turn.frames_encoded, turn.weight_under_way = self._pipeline.frames_encoded, self._pipeline.weight_under_way()
+        turn.complaints = unseen((piece.entry, facts) for piece, facts, _ in turn.finished)
+        return turn, vectors
+
+    def take(self) -> Piece | None:
+        with self._lock:
+            self._taken += bool(self._waiting)
+            return self._waiting.popleft() if self._waiting else None
+
+    def cut(self, piece: Piece, cuts_s: list[float]) -> None:
+        with self._lock:
+            self._turn.cuts.append((piece, cuts_s))
+
+    def finish(self, piece: Piece, facts: Facts, frames: Frames) -> None:
+        frames = frames and [join_frames(frames)]  # a few large arrays travel far faster than many small ones
+        with self._lock:
+            self._turn.finished.append((piece, facts, len(frames[0][0]) if frames else 0))
+            self._vectors.append(frames)
+
+
+def _cores_per_gpu() -> int:
+    here = ray.get_runtime_context().get_node_id()
+    resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+    return max(int(resources.get("CPU", 1) // resources.get("GPU", 1)), 1)

@@ -1,0 +1,77 @@
+"""Keep as many actors as the cluster has room for. Those that wait for a place make an autoscaler add nodes."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+
+from reelseek.errors import ReelseekError
+
+MAX_CPU_CORES = 4  # per actor, which has one copy of the model
+HELD = 0.9  # of an actor's cores; the rest is left to the tasks that follow it
+RESIZE_EVERY_S = 1.0
+IDLE_S = 20.0
+EMPTY_S = 1800.0
+
+
+@dataclass(eq=False)
+class Member:
+    actor: Any
+    on_gpu: bool
+    started: bool = False
+    leaving: bool = False
+    call: Any = None  # the answer that it owes
+    held: dict[Any, Any] = field(default_factory=dict)  # its work
+    busy_at: float = field(default_factory=time.monotonic)
+
+
+class Fleet:
+    """One actor per GPU, or CPU actors while there is none. `hire` gets Ray's options, and the cores if not a GPU."""
+
+    def __init__(self, hire: Callable[[dict[str, Any], int | None], Member], elastic: bool) -> None:
+        self.members: list[Member] = []
+        self._hire, self._elastic = hire, elastic
+        self._resized_at, self._staffed_at = -math.inf, time.monotonic()
+        self.cpus = 0
+
+    def resize(self, waiting: int, hurry: bool) -> None:
+        """`waiting` is how many more actors could be given work. With `hurry`, ask for more than the cluster has."""
+        if (now := time.monotonic()) < self._resized_at + RESIZE_EVERY_S:
+            return
+        self._resized_at = now
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        sizes, gpus = [int(node.get("CPU", 0)) for node in nodes], sum(int(node.get("GPU", 0)) for node in nodes)
+        self.cpus = sum(sizes)
+        cores = next(n for n in range(MAX_CPU_CORES, 0, -1) if math.gcd(*sizes) % n == 0)
+        started = [member for member in self.members if member.started]
+        self._staffed_at = now if started or not waiting else self._staffed_at
+        if now > self._staffed_at + EMPTY_S:
+            raise ReelseekError(f"Ray has had no free GPU or cores for this job for {EMPTY_S / 60:.0f} minutes")
+        for member in started:
+            member.busy_at = now if member.held else member.busy_at
+            member.leaving = not member.on_gpu and any(other.on_gpu for other in started)
+            if not member.held and (member.leaving or now > member.busy_at + IDLE_S):
+                self.dismiss(member)
+        spare = max(len(started), 1) if self._elastic and (hurry or not started) else 0
+        self._keep(True, gpus + (spare if gpus else min(spare, 1)), waiting, None)
+        self._keep(False, 0 if gpus else self.cpus // cores + spare, waiting, cores)
+
+    def _keep(self, on_gpu: bool, wanted: int, waiting: int, cores: int | None) -> None:
+        own = [member for member in self.members if member.on_gpu == on_gpu]
+        pending = [member for member in own if not member.started]
+        more = max(min(wanted - len(own) + len(pending), waiting), 0)
+        for member in pending[more:]:
+            self.dismiss(member)
+        for _ in range(more - len(pending)):
+            self.members.append(self._hire({"num_gpus": int(on_gpu), "num_cpus": HELD * (cores or 1)}, cores))
+
+    def dismiss(self, member: Member) -> None:
+        self.members.remove(member)
+        ray.kill(member.actor)
+
+    def close(self) -> None:
+        for member in list(self.members):
+            self.dismiss(member)

@@ -1,0 +1,86 @@
+"""One Lance table: opening it, writing a fragment for it, and changing it with no other writer's commit mixed in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import lance
+import pyarrow as pa
+
+from reelseek.errors import IndexBusyError, ReelseekError
+from reelseek.places.clients import lance_address, redact
+from reelseek.store.root import TableVersion
+
+LANCE_FORMAT = "2.2"
+ATTEMPTS = 4
+
+Fragment = Any  # Lance's small description of a written data file
+
+
+def _address(folder: str, name: str) -> tuple[str, dict[str, str] | None]:
+    return lance_address(f"{folder}/{name}.lance")
+
+
+def open_table(folder: str, table: TableVersion) -> lance.LanceDataset:
+    uri, options = _address(folder, table.name)
+    try:
+        return lance.dataset(uri, version=table.version, storage_options=options)
+    except (OSError, ValueError) as error:
+        cause = redact(str(error))
+        raise ReelseekError(f"cannot open version {table.version} of '{table.name}' in {folder}: {cause}") from None
+
+
+def drop_table(folder: str, name: str) -> None:
+    lance.LanceDataset.drop(*_address(folder, name), ignore_not_found=True)
+
+
+def write_fragment(folder: str, name: str, rows: pa.Table) -> Fragment:
+    """Any process may. It is not in the table until the writer commits it, and the table need not exist yet."""
+    uri, options = _address(folder, name)
+    return lance.LanceFragment.create(
+        uri, rows, mode="create", data_storage_version=LANCE_FORMAT, storage_options=options
+    )
+
+
+class Table:
+    """The writer's side. Versions that no root has published are discarded."""
+
+    def __init__(self, folder: str, name: str, version: int | None, check_lease: Callable[[], None]) -> None:
+        self.name, self._folder, self._check_lease = name, folder, check_lease
+        self.dataset = None if version is None else open_table(folder, TableVersion(name, version))
+        if self.dataset is not None and self.dataset.latest_version != version:
+            self.dataset.restore()
+
+    def overwrite(self, fragments: list[Fragment], schema: pa.Schema) -> None:
+        self._check_lease()
+        uri, options = _address(self._folder, self.name)
+        operation = lance.LanceOperation.Overwrite(schema, fragments)
+        self.dataset = lance.LanceDataset.commit(uri, operation, storage_options=options)
+
+    def append(self, fragments: list[Fragment], schema: pa.Schema) -> None:
+        def commit(dataset: lance.LanceDataset) -> lance.LanceDataset:
+            operation, (_, options) = lance.LanceOperation.Append(fragments), _address(self._folder, self.name)
+            return lance.LanceDataset.commit(dataset, operation, dataset.version, storage_options=options)
+
+        if self.dataset is None:
+            self.overwrite(fragments, schema)
+        else:
+            self.change(commit)
+
+    def change(self, apply: Callable[[lance.LanceDataset], object], commits: int = 1) -> None:
+        """`apply` changes the dataset in place or returns the next one, in at most so many Lance commits.
+
+        Lance rebases a commit onto any that came between. That would let in the last one of a writer that lost its
+        lease, or our own a second time when the store's answer was lost. So such a result is undone and done again.
+        """
+        assert self.dataset is not None
+        for _ in range(ATTEMPTS):
+            self._check_lease()
+            before = self.dataset.version
+            result = apply(self.dataset)
+            self.dataset = result if isinstance(result, lance.LanceDataset) else self.dataset
+            if self.dataset.version <= before + commits:
+                return
+            self._check_lease()
+            self.dataset = self.dataset.checkout_version(before)
+            self.dataset.restore()
+        raise IndexBusyError(f"another program keeps writing to the table '{self.name}' in {self._folder}")
