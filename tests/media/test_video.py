@@ -216,3 +216,10 @@ def test_pixels_come_out_square(tmp_path):
     ((_, picture),) = Video(str(tmp_path / "a.mp4")).pictures(1, Framing(32, 32))
     white = picture[..., 0] > 128
     assert white.any(axis=0).sum() == white.any(axis=1).sum() == 16
+
+
+def test_a_card_that_cannot_decode_leaves_it_to_the_cpu(tmp_path):
+    path = str(write_video(tmp_path / "a.mp4", seconds=2, rate=2, size=(1280, 720), options={"preset": "ultrafast"}))
+    video = Video(path, card=99)
+    assert [time_s for time_s, _ in video.pictures(1, Framing())] == [0, 1]
+    assert (video.used_card, video.damage) == (False, None)

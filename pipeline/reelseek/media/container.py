@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.stream import Disposition
 
 from reelseek.errors import BadVideoError
@@ -28,9 +29,11 @@ av.logging.set_skip_repeated(False)
 class Container:
     """Reports progress through `on_progress`, and collects FFmpeg's complaints in `log` while open."""
 
-    def __init__(self, path: str | File, threads: int, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self, path: str | File, threads: int, on_progress: Callable[[], None], hwaccel: HWAccel | None = None
+    ) -> None:
         self._stored = path if isinstance(path, File) else look(path)
-        self._threads, self.on_progress = threads, on_progress
+        self._threads, self.on_progress, self._hwaccel = threads, on_progress, hwaccel
         self.joined = False  # the packets read so far come from recordings joined end to end
         self._capture = av.logging.Capture(local=False)
         self._furthest_s, self._furthest_byte = 0.0, 0
@@ -59,6 +62,7 @@ class Container:
                 "r",
                 metadata_errors="ignore",
                 container_options={"protocol_whitelist": "none" if remote else "file"},
+                hwaccel=self._hwaccel,
             )
         except av.FFmpegError as error:
             detail = self.log[-1][2].strip() if self.log else error.strerror

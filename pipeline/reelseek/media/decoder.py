@@ -19,6 +19,7 @@ from reelseek.places.addresses import is_remote
 ATTEMPTS = 2  # a crash may be the machine's doing, such as a lack of memory
 START_TIMEOUT_S = 300.0
 WATCH_S = 0.25
+PIPE_BYTES = 256 << 10
 
 
 def stall_timeout_s() -> float:
@@ -70,8 +71,9 @@ class Decoder:
                 return
             except _DiedError:
                 ending = self._discard()
-                if self._stalled or self._closed.is_set():
+                if self._closed.is_set() or (self._stalled and request.card is None):
                     break
+                request = replace(request, card=None)
         in_reading = not facts.opened or (self._stalled and is_remote(request.path))
         if not self._stalled:
             failure = f"the decoder crashed ({ending})"
@@ -98,6 +100,7 @@ class Decoder:
             [sys.executable, "-P", "-m", "reelseek.media.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pipesize=PIPE_BYTES,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C is for the parent, which decides what becomes of the work
         )

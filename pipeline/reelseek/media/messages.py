@@ -19,6 +19,7 @@ class Request:
     fingerprint: bool = True
     part_s: float | None = None  # if the video is much longer than this, say where to cut it, and stop at the first cut
     shared: bool = False  # the range is one of those parts
+    card: int | None = None  # the CUDA device whose video engines may be used
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -9,6 +10,7 @@ import av
 
 from reelseek.arrays import Pixels
 from reelseek.errors import BadVideoError
+from reelseek.media import nvdec
 from reelseek.media.container import BROADCAST_FORMATS, Container
 from reelseek.media.framing import Framing
 from reelseek.media.pictures import Viewer
@@ -23,8 +25,17 @@ MAX_PARTS, MAX_PARTS_UNSEEKABLE = 64, 8  # without seeking, each part reads all 
 class Video:
     """Raises BadVideoError unless the file has a picture to show. Decoding runs in the calling process."""
 
-    def __init__(self, path: str | File, *, threads: int = 1, on_progress: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        path: str | File,
+        *,
+        threads: int = 1,
+        card: int | None = None,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`card` is the number of a CUDA device that may do the decoding."""
         self._open = partial(Container, path, threads, on_progress)
+        self._open_on_card = partial(Container, path, 1, on_progress)
         with Container(path, 1, on_progress) as source:
             playback = Playback(source)
             first = next((frame for _, frame in playback.frames()), None)
@@ -33,6 +44,7 @@ class Video:
             self._origin_s = playback.origin_s
             self._can_skip = can_skip(source, first)
             self._can_seek = source.format not in BROADCAST_FORMATS
+            self._card = card if self._can_skip and nvdec.suits(source.codec, first) else None
             self._viewer = Viewer(first)
             self.width, self.height = self._viewer.shown_size(first, source.pixel_aspect)
             self.recorded_at: datetime | None = source.recorded_at
@@ -40,6 +52,7 @@ class Video:
         # Both are measured, and known once `pictures` has run to the end of the file.
         self.duration_s = 0.0
         self.damage: str | None = None
+        self.used_card = False
 
     def cuts_s(self, part_s: float) -> list[float]:
         """Where to cut it into ranges of about `part_s` or more, for several decoders to share."""
@@ -70,17 +83,17 @@ class Video:
     ) -> Iterator[tuple[float, av.VideoFrame, float]]:
         """At least the wanted frames, each with its pixel shape. If skipping gives up, the times start again from 0."""
         if self._can_skip:
+            seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
+            skip = partial(self._skip, slot_of, seek_s if seek else None, start_s, end_s, shared)
+            if self._card is not None and (hwaccel := nvdec.accelerator(self._card)):
+                with suppress(IrregularError, BadVideoError, av.FFmpegError, RuntimeError):  # the CPU is the judge
+                    for time_s, frame, aspect in skip(self._open_on_card(hwaccel)):
+                        yield time_s, frame.reformat(format="yuv420p", threads=1), aspect
+                    self.used_card = True
+                    return None
             try:
-                seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
-                with self._open() as source:
-                    if seek:
-                        self._seek(source, seek_s)
-                    skipper = Skipper(source, self._origin_s, slot_of)
-                    for time_s, frame in skipper.frames(start_s, end_s):
-                        yield time_s, frame, source.pixel_aspect
-                    if shared and source.joined and self._can_seek:
-                        raise IrregularError
-                    return self._finish(source, skipper.duration_s, None, end_s)
+                yield from skip(self._open())
+                return None
             except IrregularError:
                 if shared:
                     raise
@@ -91,6 +104,25 @@ class Video:
                     break
                 yield time_s, frame, source.pixel_aspect
             return self._finish(source, playback.duration_s, playback.damaged_at_s, end_s)
+
+    def _skip(
+        self,
+        slot_of: Callable[[float], int],
+        seek_s: float | None,
+        start_s: float,
+        end_s: float,
+        shared: bool,
+        container: Container,
+    ) -> Iterator[tuple[float, av.VideoFrame, float]]:
+        with container as source:
+            if seek_s is not None:
+                self._seek(source, seek_s)
+            skipper = Skipper(source, self._origin_s, slot_of)
+            for time_s, frame in skipper.frames(start_s, end_s):
+                yield time_s, frame, source.pixel_aspect
+            if shared and source.joined and self._can_seek:
+                raise IrregularError
+            self._finish(source, skipper.duration_s, None, end_s)
 
     def _seek(self, source: Container, time_s: float) -> None:
         source.file.seek(int((time_s + self._origin_s) / source.tick_s), stream=source.stream)

@@ -60,7 +60,7 @@ class Answerer:
 
     def _decode(self, request: Request, file: str | File, facts: Facts) -> None:
         try:
-            video = Video(file, threads=request.threads, on_progress=self.heartbeat)
+            video = Video(file, threads=request.threads, card=request.card, on_progress=self.heartbeat)
             facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
             facts.stated_duration_s = video.stated_duration_s
             facts.cuts_s = video.cuts_s(request.part_s) if request.part_s else []

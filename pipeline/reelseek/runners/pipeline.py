@@ -7,7 +7,7 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_DECODERS = 32
 MAX_DECODER_THREADS = 16
+CARD_DECODERS = 8  # beside those on the cores; each takes the next piece when it is free, so the faster kind does more
 CUDA_LANES = 3  # while one computes, the others gather and copy
 WAITING_CHUNKS = 64  # of up to 8 pictures: 77 MB at 224 pixels
 POLL_S = 0.1
@@ -88,7 +89,8 @@ class Pipeline:
         )
 
     def close(self) -> None:
-        self._closed.set()
+        with self._lock:
+            self._closed.set()
         for decoder in self._decoders:
             decoder.close()
         for thread in self._threads:
@@ -119,18 +121,18 @@ class Pipeline:
                 return target.put(item, timeout=POLL_S)
         raise ClosedError
 
-    def _decode(self, decoder: Decoder) -> None:
+    def _decode(self, decoder: Decoder, card: int | None = None) -> None:
         with decoder:
             while not self._closed.is_set():
                 if piece := self._feed.take():
-                    self._decode_piece(decoder, _Work(piece))
+                    self._decode_piece(decoder, _Work(piece), card)
                 else:
                     self._closed.wait(IDLE_S)
 
-    def _decode_piece(self, decoder: Decoder, work: _Work) -> None:
+    def _decode_piece(self, decoder: Decoder, work: _Work, card: int | None) -> None:
         with self._lock:
             self._under_way.add(work)
-        for message in decoder.decode(self._request(work.piece)):
+        for message in decoder.decode(replace(self._request(work.piece), card=card)):
             if isinstance(message, Facts):
                 if message.cuts_s and not work.facts.cuts_s:
                     self._feed.cut(work.piece, message.cuts_s)
@@ -157,8 +159,14 @@ class Pipeline:
 
         with one_thread_per_call():
             encoder = ImageEncoder(self._model)
-            for lane in [self._start(self._encode, encoder) for _ in range(encoder_lanes(encoder, self._cores))]:
-                lane.join()
+            threads = [self._start(self._encode, encoder) for _ in range(encoder_lanes(encoder, self._cores))]
+            if (device := encoder.hardware.device).type == "cuda":
+                with self._lock:
+                    extra = [] if self._closed.is_set() else [Decoder() for _ in range(CARD_DECODERS)]
+                    self._decoders = self._decoders + extra
+                threads += [self._start(self._decode, decoder, device.index or 0) for decoder in extra]
+            for thread in threads:
+                thread.join()
 
     def _next_batch(self, room: int) -> list[tuple[_Work, Chunk]]:
         """Pictures from any videos. Kernels are compiled per batch size, so full batches are all of one size."""

@@ -1,0 +1,32 @@
+"""Decode on an NVIDIA card's video engines, for the files that it gives the same pictures for, and sooner."""
+
+from functools import cache
+
+import av
+from av.codec.hwaccel import HWAccel
+
+CODECS = {"h264", "hevc", "vp9"}
+MIN_PIXELS = 1280 * 720  # a core decodes smaller pictures before the card has set up
+
+
+def suits(codec: av.VideoCodecContext, first: av.VideoFrame) -> bool:
+    plain = first.format.name == "yuv420p" and not first.interlaced_frame
+    return plain and codec.codec.canonical_name in CODECS and first.width * first.height >= MIN_PIXELS
+
+
+def accelerator(card: int) -> HWAccel | None:
+    """None if the card's engines cannot be used, as in a container without the `video` driver capability."""
+    return _settings(card) if _context(card) else None
+
+
+def _settings(card: int) -> HWAccel:
+    return HWAccel("cuda", str(card), allow_software_fallback=False, is_hw_owned=True)
+
+
+@cache
+def _context(card: int) -> HWAccel | None:
+    """Kept for the life of the process, or each file would wait for a CUDA context of its own."""
+    try:
+        return _settings(card).create(av.Codec("h264"))
+    except (av.FFmpegError, NotImplementedError, ValueError):
+        return None
