@@ -2,19 +2,25 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def _lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).parents[2] / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the test data in ../shared")
+        _lacking("the test data in ../shared")
     return folder
 
 
@@ -61,3 +67,22 @@ def conforms():
         jsonschema.validate(value, json.loads(schema.read_text()))
 
     return check
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from s3server import S3Server
+
+    if not shutil.which("weed"):
+        _lacking("SeaweedFS: run `make tools`")
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    server.start()
+    with patch.dict(os.environ, server.environment):
+        yield server
+    server.stop()
+
+
+@pytest.fixture
+def prefix(s3, tmp_path):
+    """A place of this test's own in the S3 server."""
+    return f"s3://bucket/{tmp_path.name}"

@@ -4,7 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reelseek.store.root import latest_root
@@ -58,3 +61,65 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.005)
     return value
+
+
+def contents(index):
+    """By file name: each video's state and length, its frame times, and its frames."""
+    seen = snapshot(index)
+    rows = [row for row in seen.videos.to_pylist() if row["video_key"] is not None]
+    frames = {key: stored for key, *stored in seen.frames([row["video_key"] for row in rows])}
+    return {Path(r["uri"]).name: ((r["index_state"], r["duration_s"]), *frames[r["video_key"]]) for r in rows}
+
+
+def assert_same(index, clean):
+    assert searchable(index) == searchable(clean) != []
+    ours = contents(index)
+    for name, (facts, times_s, frames) in contents(clean).items():
+        assert (ours[name][0], ours[name][1].tolist()) == (facts, times_s.tolist())
+        assert (ours[name][2].astype(float) * frames).sum(axis=1).min() > 0.999
+
+
+@contextmanager
+def reading_alongside(index, tolerated=()):
+    """Checks again and again that every video in the index is there whole."""
+    stop = threading.Event()
+
+    def read():
+        reads = 0
+        while not stop.wait(0.2) or not reads:
+            with suppress(*tolerated):
+                if latest_root(str(index.path)):
+                    searchable(index)
+            reads += 1
+
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(read)
+        try:
+            yield
+        finally:
+            stop.set()
+        reader.result()
+
+
+def start(*arguments, **environment):
+    command = [*COMMAND, *map(str, arguments), "--json"]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    )
+
+
+def finish(job, code=0):
+    output, complaint = job.communicate(timeout=300)
+    assert job.returncode == code, complaint
+    return json.loads(output)
+
+
+def assert_same_results(ours, theirs, tolerance=2e-6):
+    """The same videos in the same order, with the same spans. Scores may differ by rounding."""
+    for record, expected in zip(ours.to_pylist(), theirs.to_pylist(), strict=True):
+        assert (record["query_id"], record["query"]) == (expected["query_id"], expected["query"])
+        for hit, wanted in zip(record["results"], expected["results"], strict=True):
+            assert hit["video_id"] == wanted["video_id"] and abs(hit["score"] - wanted["score"]) <= tolerance
+            assert [(m["start_s"], m["end_s"]) for m in hit["moments"]] == [
+                (m["start_s"], m["end_s"]) for m in wanted["moments"]
+            ]

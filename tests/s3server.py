@@ -45,6 +45,7 @@ class S3Server:
         command = ["weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=100"]
         command += ["-s3.config=users.json", "-s3.port.iceberg=0", "-volume.preStopSeconds=0"]
+        command += ["-master.electionTimeout=500ms", "-master.heartbeatInterval=100ms"]
         command += [f"{name}={port}" for name, port in self._ports.items()]
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)

@@ -8,7 +8,7 @@ from reelseek.indexing.rows import path_of
 from reelseek.media.entries import Entry, Listing, to_path
 from reelseek.places.addresses import is_remote
 from reelseek.places.files import look
-from reelseek.places.notes import has_files
+from reelseek.places.listing import has_objects
 from reelseek.store.videos import REMOVED, VideoRow
 
 
@@ -63,7 +63,7 @@ class Departures:
 def _is_offline(anchor: str) -> bool:
     try:
         if is_remote(anchor):
-            return not has_files(anchor)
+            return not has_objects(anchor)
         with os.scandir(to_path(anchor)) as children:
             return next(children, None) is None
     except OSError:

@@ -11,7 +11,7 @@ from reelseek.media.folders import Excluder, split_glob, walk, walk_objects
 from reelseek.media.manifests import read_manifest
 from reelseek.places.addresses import is_remote, split_address
 from reelseek.places.clients import check_reachable
-from reelseek.places.notes import has_files
+from reelseek.places.listing import has_objects
 from reelseek.progress import Progress, silent
 from reelseek.tabular import TABLE_SUFFIXES, TEXT_SUFFIXES
 
@@ -63,7 +63,7 @@ def _expand(
         is_folder = not exists and (given.endswith("/") or suffix not in _FILE_SUFFIXES)
     else:
         exists, is_folder = os.path.lexists(path), os.path.isdir(path)
-    if not exists and re.search(r"[*?[]", given) and not (remote and "*" not in given and has_files(path)):
+    if not exists and re.search(r"[*?[]", given) and not (remote and "*" not in given and has_objects(path)):
         path, pattern = split_glob(path if remote else given)
     source = to_uri(os.path.join(path, *pattern))
     if pattern or is_folder:

@@ -20,6 +20,10 @@ def objects_below(uri: str) -> Iterator[File]:
                 yield stored_object(f"{bucket}/{item['path']}", item["size"], item["last_modified"], item["e_tag"])
 
 
+def has_objects(uri: str) -> bool:
+    return next(objects_below(uri), None) is not None
+
+
 def _in_s3(bucket: str, prefix: str) -> Iterator[File]:
     """obstore gives up a whole listing at one key with `//` or a control character in it, and buckets have those."""
     from botocore import UNSIGNED

@@ -1,5 +1,6 @@
 """One Lance table: opening it, writing a fragment for it, and changing it with no other writer's commit mixed in."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -76,10 +77,15 @@ class Table:
         for _ in range(ATTEMPTS):
             self._check_lease()
             before = self.dataset.version
-            result = apply(self.dataset)
-            self.dataset = result if isinstance(result, lance.LanceDataset) else self.dataset
-            if self.dataset.version <= before + commits:
-                return
+            try:
+                result = apply(self.dataset)
+            except OSError as error:
+                if not re.search("Incompatible transaction|conflict", str(error)):
+                    raise
+            else:
+                self.dataset = result if isinstance(result, lance.LanceDataset) else self.dataset
+                if self.dataset.version <= before + commits:
+                    return
             self._check_lease()
             self.dataset = self.dataset.checkout_version(before)
             self.dataset.restore()

@@ -1,7 +1,6 @@
 """The actor that decodes and encodes: one pipeline, on one GPU or a few cores."""
 
 import threading
-import time
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from reelseek.runners.ray.sight import check_index, unseen
 from reelseek.store.root import Settings
 
 TURN_S = 0.25
+SHORT_FRAMES = 100
 
 
 @dataclass
@@ -37,10 +37,12 @@ class Encoder:
         self._cores = cores or _cores_per_gpu()
         self._pipeline: Pipeline | None = None
         self._waiting: deque[Piece] = deque()
-        self._turn, self._vectors, self._taken, self._lock = Turn(), list[Frames](), 0, threading.Lock()
+        self._turn, self._vectors, self._lock = Turn(), list[Frames](), threading.Lock()
+        self._idle: set[int] = set()  # the decoders' threads that have found nothing to take
+        self._hungry = threading.Event()
 
     def exchange(self, pieces: list[Piece]) -> tuple[Turn, list[Frames]]:
-        """Take new pieces, work for a moment, and hand back what has been finished."""
+        """Take new pieces, work for a moment or until a decoder has run out, and hand back what has been finished."""
         if self._pipeline is None:
             check_index(self._folder, self._witness)
             settings, model = bind_model(self._settings)
@@ -48,21 +50,28 @@ class Encoder:
             self._pipeline.run()
             return Turn(room=self._cores), []
         self._waiting.extend(pieces)
-        time.sleep(TURN_S)
+        self._hungry.wait(TURN_S)
+        self._hungry.clear()
         if self._pipeline.errors:
             raise self._pipeline.errors[0]
         with self._lock:
-            turn, vectors, taken = self._turn, self._vectors, self._taken
-            self._turn, self._vectors, self._taken = Turn(), [], 0
-        turn.room = 2 * taken + 1 - len(self._waiting)  # enough for the next turn, and little that others could do
+            turn, vectors, self._turn, self._vectors = self._turn, self._vectors, Turn(), []
+            # Only short pieces are held in store: a long one might keep this actor busy when all others are done.
+            short = sum(frames <= SHORT_FRAMES for *_, frames in turn.finished)
+            turn.room = len(self._idle) + 2 * short - len(self._waiting)
         turn.frames_encoded, turn.weight_under_way = self._pipeline.frames_encoded, self._pipeline.weight_under_way()
         turn.complaints = unseen((piece.entry, facts) for piece, facts, _ in turn.finished)
         return turn, vectors
 
     def take(self) -> Piece | None:
         with self._lock:
-            self._taken += bool(self._waiting)
-            return self._waiting.popleft() if self._waiting else None
+            if self._waiting:
+                self._idle.discard(threading.get_ident())
+                return self._waiting.popleft()
+            if threading.get_ident() not in self._idle:
+                self._idle.add(threading.get_ident())
+                self._hungry.set()
+            return None
 
     def cut(self, piece: Piece, cuts_s: list[float]) -> None:
         with self._lock:

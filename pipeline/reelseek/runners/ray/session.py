@@ -65,11 +65,12 @@ def ray_session(address: str) -> Iterator[None]:
             _knock(address)
         with patch.dict(os.environ, QUIET):
             import ray
-            from ray._private import ray_constants
+            from ray._private import ray_constants, worker
             from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         if address == LOCAL:  # Ray reads the variable on import, which may have happened long ago
             stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(patch.object(worker, "print_to_stdstream", _log))
         stack.callback(ray.shutdown)
         with patch.dict(os.environ, environment), _own_signals():
             AuthenticationTokenLoader.instance().reset_cache()  # it may hold the token of the last session
@@ -78,6 +79,11 @@ def ray_session(address: str) -> Iterator[None]:
             except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
                 raise ReelseekError(f"cannot use Ray at {address}: {error}") from error
         yield
+
+
+def _log(news: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray would print its news of lost workers on standard output, in the middle of the caller's results."""
+    logging.getLogger("reelseek.ray").info("%s", "\n".join(news["lines"]))
 
 
 def _knock(address: str) -> None:

@@ -1,0 +1,108 @@
+"""Ray gives what the local runner gives."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import reelseek
+from footage import scenes, write_hdf5, write_video
+from probes import assert_same, assert_same_results, counts, finish, searchable, snapshot, start
+from reelseek.indexing import run
+from reelseek.retrieval import searcher
+from reelseek.runners.ray.session import ray_session
+from s3server import free_ports
+
+JOBS = Path(__file__).parents[2] / "jobs"
+
+
+def test_a_long_video_is_shared_between_the_workers(cluster, tiny_model, tmp_path):
+    video = write_video(tmp_path / "slow.mp4", seconds=1200, rate=2, options={"preset": "ultrafast"})
+    local, index = reelseek.Index(tmp_path / "local"), reelseek.Index(tmp_path / "ray")
+    local.add(video, model=tiny_model, fps=0.5)
+    job = start("index", video, "--index", index.path, "--model", tiny_model, "--fps", 0.5, "--ray", cluster.address)
+    assert finish(job)["frames_encoded"] == 600
+    assert len(set(cluster.visitors("slow.mp4"))) == 2
+    assert_same(index, local)
+
+
+def test_features_give_identical_rankings(cluster, prefix, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "COMMIT_EVERY_S", 0.1)
+    for name, value in {"QUERIES_AT_ONCE": 40, "MOMENTS_PER_TASK": 10, "HITS_PER_TASK": 10}.items():
+        monkeypatch.setattr(searcher, name, value)
+    arrays = {f"v{seed}": scenes(seed, 5 + seed % 40) for seed in range(150)} | {"bad": np.full((3, 16), np.nan)}
+    file, queries = write_hdf5(tmp_path / "f.h5", arrays), scenes(999, 100)
+    local, index = reelseek.Index(tmp_path / "local"), reelseek.Index(f"{prefix}/index")
+    with ray_session(cluster.address):
+        assert counts(index.add(features=file, ray="auto")) == counts(local.add(features=file))
+        assert len(snapshot(index).shard_rows()) > 1
+        assert_same_results(index.retrieve(queries, ray="auto"), local.retrieve(queries))
+        assert counts(index.reprocess(method="paper", ray="auto")) == counts(local.reprocess(method="paper"))
+        for options in ({"where": "frame_count > 35"}, {"where": "false"}, {"propagate": True}):
+            assert_same_results(index.retrieve(queries, ray="auto", **options), local.retrieve(queries, **options))
+    assert len(searchable(index)) == 150
+
+
+def test_workers_encode_many_sentences(cluster, clean, monkeypatch):
+    monkeypatch.setattr(searcher, "QUERIES_AT_ONCE", 4)
+    sentences = [f"sentence number {n}" for n in range(9)] + ["word " * 50]
+    with pytest.warns(reelseek.QueryCutWarning, match=r"1 of the queries \(9\)"):
+        assert_same_results(clean.retrieve(sentences, ray=cluster.address), clean.retrieve(sentences))
+
+
+def test_the_jobs_run_when_submitted(cluster, footage, clean, tiny_model, s3, prefix):
+    def submit(job, *arguments):
+        environment = os.environ | {
+            "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{cluster.dashboard_port}",
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        }
+        command = [JOBS / f"{job}.sh", *arguments, "--index", index.path]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        print(result.stdout, result.stderr)
+        return result.returncode
+
+    cluster.open_gate()
+    index, videos = reelseek.Index(f"{prefix}/index"), s3.upload(footage, f"{prefix}/videos")
+    s3.put(f"{videos}/empty.mp4", b"")
+    assert submit("index", videos, "--model", tiny_model) == 3
+    assert_same(index, clean)
+    assert submit("reprocess", "--method", "frame-max") == 0
+    assert (index.status().method, index.status().runs[0].runner) == ("frame-max", "ray auto")
+    queries, output = s3.put(f"{prefix}/queries.txt", b"one\ntwo\n"), f"{prefix}/results.jsonl"
+    assert submit("retrieve", queries, "--output", output, "--where", "video_id IN ('3', '$(gate)')") == 0
+    found = [[hit["video_id"] for hit in json.loads(line)["results"]] for line in s3.get(output).splitlines()]
+    assert found == [["3"], ["3"]]
+
+
+def test_a_private_ray_stays_on_loopback_and_leaves_nothing(footage, clean, tiny_model, tmp_path, monkeypatch):
+    for name in ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_AUTH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    (home := tmp_path / "home").mkdir()
+    index, processes, hosts = reelseek.Index(tmp_path / "index"), set(), set()
+    job = start("index", footage, "--index", index.path, "--model", tiny_model, "--ray", "local", HOME=str(home))
+    while job.poll() is None:
+        processes |= {psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)}
+        ours = (c for c in psutil.net_connections("tcp") if c.pid in {process.pid for process in processes})
+        hosts |= {end.ip.removeprefix("::ffff:") for c in ours for end in (c.laddr, c.raddr) if end}
+        time.sleep(0.2)
+    assert finish(job)["indexed"] == 12
+    assert hosts and hosts <= {"127.0.0.1", "::1"}
+    assert not (home / ".ray").exists()
+    assert [p for p in psutil.wait_procs(processes, timeout=10)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert_same(index, clean)
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [(f"127.0.0.1:{free_ports(1)[0]}", "no Ray cluster answers"), ("http://x:1", "HOST:PORT")],
+    ids=["closed", "misspelt"],
+)
+def test_a_wrong_address_is_refused_at_once(clean, address, message):
+    with pytest.raises(reelseek.ReelseekError, match=message):
+        clean.retrieve(["x"], ray=address)

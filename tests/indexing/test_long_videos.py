@@ -1,0 +1,49 @@
+"""A long video is cut into pieces for several decoders, and comes out as if one had read it."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from footage import write_video
+from reelseek.encoders.catalog import find_model
+from reelseek.media.entries import Entry
+from reelseek.method.settings import METHODS
+from reelseek.runners import backlog
+from reelseek.runners.local import LocalRunner
+
+
+def encode(paths, model):
+    outcomes = {}
+    with closing(
+        LocalRunner([Entry(str(p), "").look() for p in paths], model, 0.7, METHODS["default"], "float16")
+    ) as run:
+        while len(outcomes) < len(paths):
+            outcomes |= {outcome.entry.path: outcome for outcome in run.collect()}
+        assert run.share_done() == pytest.approx(1)
+    return [outcomes[str(path)] for path in paths]
+
+
+def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
+    def made(name, **options):
+        return write_video(tmp_path / name, **{"seconds": 30, "options": {"g": "25"}} | options)
+
+    uneven = np.random.default_rng(0).choice([0.04, 0.3, 4], 60, p=[0.5, 0.4, 0.1]).cumsum().tolist()
+    sound = [made("a.mp4"), made("b.mkv", times=uneven), made("c.ts"), made("d.avi", codec="mpeg4")]
+    whole = made("e.mkv").read_bytes()
+    damaged = {"cut.mkv": whole[: len(whole) // 2], "hole.mkv": whole[:9000] + bytes(3000) + whole[12000:]}
+    damaged |= {"joined.ts": sound[2].read_bytes() * 2, "joined.mkv": whole * 2}
+    for name, content in damaged.items():
+        (tmp_path / name).write_bytes(content)
+    paths = [*sound, *(tmp_path / name for name in damaged)]
+    model = find_model(str(tiny_model))
+    expected = encode(paths, model)
+    monkeypatch.setattr(backlog, "PIECE_S", 3.3)
+    found = encode(paths, model)
+    assert all(len(outcome.facts.cuts_s) > 5 for outcome in found[: len(sound)])
+    for ours, theirs in zip(found, expected, strict=True):
+        for fact in ("failure", "duration_s", "fingerprint", "width"):
+            assert getattr(ours.facts, fact) == getattr(theirs.facts, fact), ours.entry.path
+        if theirs.content:
+            assert ours.content.times_s.tolist() == theirs.content.times_s.tolist(), ours.entry.path
+            np.testing.assert_allclose(ours.content.vectors, theirs.content.vectors, atol=2e-3)
