@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import time
+from functools import partial
 from itertools import islice
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from reelseek.errors import BadVideoError
 from reelseek.media.entries import printable, read_error
+from reelseek.media.excerpts import Excerpt, ExcerptRequest
 from reelseek.media.fingerprints import fingerprint_file
 from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.media.video import Video
@@ -53,7 +55,8 @@ class Answerer:
 
     def _decode(self, request: Request, facts: Facts) -> None:
         try:
-            video = Video(request.path, threads=request.threads, on_progress=self.heartbeat)
+            reader = partial(Excerpt, request.choose) if isinstance(request, ExcerptRequest) else Video
+            video = reader(request.path, threads=request.threads, on_progress=self.heartbeat)
             facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
             facts.stated_duration_s = video.stated_duration_s
             self.send(facts)
