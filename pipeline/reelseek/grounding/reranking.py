@@ -1,0 +1,90 @@
+"""Ground each query's best videos, and rank them again by confidence."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+import pyarrow as pa
+
+from reelseek.errors import UsageError
+from reelseek.grounding.intervals import Interval, check_share, iou, suppress_overlaps, survivors
+from reelseek.grounding.results import GROUNDED_SCHEMA, Outcome
+from reelseek.grounding.windows import windows_for
+from reelseek.grounding.work import Candidate, Pool, Prediction, Question, group_by_video
+from reelseek.media.entries import to_path
+from reelseek.progress import Progress, silent
+from reelseek.tabular import Record
+
+GROUND_TOP = 5
+
+
+def check_options(ground_top: int, threshold: float) -> None:
+    check_share("the threshold", threshold)
+    if not isinstance(ground_top, int) or ground_top < 1:
+        raise UsageError(f"the number of videos to ground must be 1 or more, not {ground_top}")
+
+
+def ground_results(
+    batch: pa.RecordBatch,
+    durations_s: Mapping[str, float],
+    pool: Pool,
+    *,
+    ground_top: int = GROUND_TOP,
+    threshold: float = 0.0,
+    progress: Progress = silent,
+) -> pa.RecordBatch:
+    """The same records in GROUNDED_SCHEMA. Only each query's first `ground_top` videos change places."""
+    check_options(ground_top, threshold)
+    records = batch.to_pylist()
+    if any(record["query"] is None for record in records):
+        raise UsageError("grounding needs the queries' text, and these queries are vectors")
+    asked: list[tuple[str, Interval | None, Question]] = []
+    sent: list[tuple[Record, range]] = []
+    for record in records:
+        for rank, hit in enumerate(record["results"]):
+            hit["grounding"] = "skipped"
+            if rank < ground_top:
+                first, duration_s = len(asked), durations_s[hit["uri"]]
+                for window in windows_for([_span(moment) for moment in hit["moments"]] or [(0, 0)], duration_s):
+                    asked.append((to_path(hit["uri"]), window, Question(str(len(asked)), record["query"])))
+                sent.append((hit, range(first, len(asked))))
+    answers: dict[str, Prediction] = {}
+    progress("grounding", 0, len(asked))
+    for prediction in pool.run(group_by_video(asked)):
+        answers[prediction.id] = prediction
+        progress("grounding", len(answers), len(asked))
+    for hit, numbers in sent:
+        hit.update(_verdict(hit, [answers[str(number)] for number in numbers], threshold))
+    for record in records:
+        record["results"].sort(key=_rank)
+    return pa.RecordBatch.from_pylist(records, GROUNDED_SCHEMA)
+
+
+def _span(moment: Record) -> Interval:
+    return moment["start_s"], moment["end_s"]
+
+
+def _rank(hit: Record) -> tuple[int, float]:
+    return get_args(Outcome).index(hit["grounding"]), -(hit.get("confidence") or 0.0)
+
+
+def _verdict(hit: Record, predictions: list[Prediction], threshold: float) -> Record:
+    """`predictions` has one for each of the video's windows."""
+    found: list[Candidate] = []
+    for prediction in predictions:
+        if prediction.normalization_status == "invalid":
+            reason = prediction.error_message or f"the model's answer is unusable ({prediction.parse_error_code})"
+            return {"grounding": "failed", "grounding_error": reason}
+        found += [prediction.candidates[place] for place in survivors([c.interval for c in prediction.candidates])]
+    found.sort(key=lambda candidate: -candidate.confidence)
+    found = [found[place] for place in suppress_overlaps([c.interval for c in found], range(len(found)))]
+    confidence = found[0].confidence if found else None
+    if moments := [_moment(candidate, hit) for candidate in found if candidate.confidence >= threshold]:
+        return {"grounding": "grounded", "confidence": confidence, "moments": moments}
+    return {"grounding": "rejected", "confidence": confidence}
+
+
+def _moment(candidate: Candidate, hit: Record) -> Record:
+    start_s, end_s = candidate.interval
+    overlaps = [(0.0, hit["score"]), *((iou(candidate.interval, _span(m)), m["score"]) for m in hit["moments"])]
+    _, score = max(overlaps, key=lambda pair: pair[0])
+    return {"start_s": start_s, "end_s": end_s, "score": score, "confidence": candidate.confidence}
