@@ -58,7 +58,7 @@ def load_model(spec: ModelSpec) -> Model:
     release, hardware = open_release(spec), pick_hardware()
     try:
         with quietly():
-            generator, report = Qwen3VLForConditionalGeneration.from_pretrained(
+            loaded: Any = Qwen3VLForConditionalGeneration.from_pretrained(
                 release.folder,
                 dtype=hardware.dtype,
                 device_map=hardware.device,
@@ -67,6 +67,7 @@ def load_model(spec: ModelSpec) -> Model:
                 output_loading_info=True,
             )
             prompter = Prompter(AutoTokenizer.from_pretrained(release.folder, trust_remote_code=False))
+        generator, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
         if (width := generator.config.text_config.hidden_size) != release.head_widths[0]:

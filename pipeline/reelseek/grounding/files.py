@@ -1,0 +1,89 @@
+"""Reading and writing the JSON-lines files of requests and predictions."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from reelseek.errors import ReelseekError
+from reelseek.grounding.intervals import Interval
+from reelseek.tabular import Record, read_records
+
+Location = str | os.PathLike[str]
+T = TypeVar("T")
+
+MAX_INTERVALS = 10_000  # in one list
+
+
+def read_lines(path: Path, convert: Callable[[str, Record], T]) -> dict[str, T]:
+    """Each line by its id, in order. `convert` refuses a line with a ValueError, and one bad line refuses the file."""
+    if path.suffix.lower() not in {".jsonl", ".ndjson"}:
+        raise ReelseekError(f"{path} must be a .jsonl file, with one JSON object on each line")
+    rows: dict[str, T] = {}
+    for number, record in read_records(path, "request_id")[0]:
+        try:
+            given = record["request_id"]
+            if isinstance(given, bool) or not isinstance(given, str | int | float) or not str(given).strip():
+                raise ValueError(f"request_id must be text or a number, not {shown(given)}")
+            if str(given) in rows:
+                raise ValueError(f"request_id '{given}' is used more than once")
+            rows[str(given)] = convert(str(given), record)
+        except (ValueError, OverflowError) as error:
+            raise ReelseekError(f"{path}, row {number}: {error}") from error
+    if not rows:
+        raise ReelseekError(f"{path} holds no rows")
+    return rows
+
+
+def shown(value: Any) -> str:
+    return json.dumps(value)[:80]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def duration_of(record: Record) -> float | None:
+    value = record.get("source_duration_s")
+    if value is not None and not (is_number(value) and value > 0):
+        raise ValueError(f"source_duration_s must be a number of seconds above 0, not {shown(value)}")
+    return value
+
+
+def intervals_of(record: Record, name: str, duration_s: float | None) -> list[Interval] | None:
+    if (value := record.get(name)) is None:
+        return None
+    if not isinstance(value, list) or not all(
+        isinstance(pair, list) and len(pair) == 2 and all(map(is_number, pair)) for pair in value
+    ):
+        raise ValueError(f"{name} must be a list of [start, end] pairs of seconds, not {shown(value)}")
+    if len(value) > MAX_INTERVALS:
+        raise ValueError(f"{name} has more than the limit of {MAX_INTERVALS:,} intervals")
+    for start, end in value:
+        if not 0 <= start < end <= (duration_s or math.inf):
+            rule = "0 <= start < end" + (f" <= {duration_s}" if duration_s else "")
+            raise ValueError(f"{name} holds [{start}, {end}], and must keep to {rule}")
+    return [(float(start), float(end)) for start, end in value]
+
+
+def as_line(record: Record) -> str:
+    return json.dumps(record) + "\n"
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    """The file changes only once all of it is on disk."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8") as file:
+                file.writelines(parts)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ReelseekError(f"cannot write {path}: {error.strerror or error}") from error
