@@ -22,6 +22,8 @@ class Plain:
     def inputs(self, clip: Clip, query: str) -> Any:
         turn = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": task(query)}]}
         text = self._processor.apply_chat_template([turn], tokenize=False, add_generation_prompt=True)
+        # The model was trained with no wrapper around the whole video, which transformers 5.17 would leave in.
+        text = text.replace("<|vision_start|><|video_pad|><|vision_end|>", "<|video_pad|>", 1)
         # The processor divides each index by the rate, so at one frame a second the indices are the true times.
         metadata = {"fps": 1.0, "frames_indices": list(clip.times_s), "total_num_frames": len(clip.times_s)}
         with quietly():
