@@ -49,7 +49,7 @@ def duration_of(record: Record) -> float | None:
     value = record.get("source_duration_s")
     if value is not None and not (is_number(value) and value > 0):
         raise ValueError(f"source_duration_s must be a number of seconds above 0, not {shown(value)}")
-    return value
+    return None if value is None else float(value)
 
 
 def intervals_of(record: Record, name: str, duration_s: float | None) -> list[Interval] | None:
