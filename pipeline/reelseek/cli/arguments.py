@@ -1,8 +1,10 @@
 """The command line's grammar."""
 
 from argparse import SUPPRESS, Action, ArgumentParser
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
+from reelseek.cli import grounding
 from reelseek.method.settings import METHODS
 
 EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or sources failed"
@@ -23,8 +25,8 @@ def build_parser() -> ArgumentParser:
     parser.set_defaults(index=None, json=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str) -> ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=EXIT_CODES)
+    def command(name: str, summary: str, under: Any = commands) -> ArgumentParser:
+        added = under.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=EXIT_CODES)
         _add_common(added)
         return added
 
@@ -61,6 +63,9 @@ def build_parser() -> ArgumentParser:
         asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
 
+    grounding.add_commands(command)
+    subjects = command("evaluate", "score results").add_subparsers(dest="subject", metavar="SUBJECT", required=True)
+    grounding.add_evaluation(partial(command, under=subjects))
     command("status", "show what the index holds, and what failed")
     remove = command("remove", "take videos out of the index and keep them out")
     remove.add_argument("targets", nargs="+", metavar="VIDEO", help="a path, a folder or a video_id")

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: display.complain(f"warning: {message}")
-            code = getattr(commands, arguments.command)(arguments)
+            code = (getattr(arguments, "run", None) or getattr(commands, arguments.command))(arguments)
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # piped into `head`

@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import time
+from functools import partial
 from itertools import islice
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from reelseek.errors import BadVideoError
 from reelseek.media.entries import printable, read_error
+from reelseek.media.excerpts import Excerpt, ExcerptRequest
 from reelseek.media.fingerprints import fingerprint_file, fingerprint_object
 from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.media.video import Video
@@ -60,7 +62,8 @@ class Answerer:
 
     def _decode(self, request: Request, file: str | File, facts: Facts) -> None:
         try:
-            video = Video(file, threads=request.threads, card=request.card, on_progress=self.heartbeat)
+            reader = partial(Excerpt, request.choose) if isinstance(request, ExcerptRequest) else Video
+            video = reader(file, threads=request.threads, card=request.card, on_progress=self.heartbeat)
             facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
             facts.stated_duration_s = video.stated_duration_s
             facts.cuts_s = video.cuts_s(request.part_s) if request.part_s else []
