@@ -86,3 +86,11 @@ def s3(tmp_path_factory):
 def prefix(s3, tmp_path):
     """A place of this test's own in the S3 server."""
     return f"s3://bucket/{tmp_path.name}"
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """A tiny real Qwen3-VL, taught the answers in `releases.LESSONS`."""
+    from releases import save_tiny_release
+
+    return save_tiny_release(tmp_path_factory.mktemp("release"))

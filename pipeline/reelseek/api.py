@@ -1,16 +1,18 @@
 """The Python interface."""
 
 import os
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import ReelseekError, UsageError
+from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed, to_grounded_hits
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
 from reelseek.indexing.removal import remove_videos
@@ -21,11 +23,10 @@ from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
 from reelseek.places.addresses import is_remote
 from reelseek.progress import Progress, silent
-from reelseek.retrieval.output import check_output, write_results
-from reelseek.retrieval.queries import Queries, QueryInput, as_queries
+from reelseek.retrieval.output import Retrieved, check_output, write_results
+from reelseek.retrieval.queries import QueryInput, as_queries
 from reelseek.retrieval.results import RESULT_SCHEMA, Hit, to_hits
-from reelseek.retrieval.searcher import Search, Searcher
-from reelseek.runners.placement import Placement
+from reelseek.retrieval.searcher import Search
 from reelseek.store.root import Root, latest_root
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.status import Status, read_status
@@ -43,7 +44,7 @@ class Index:
     def __init__(self, path: Location = "reelseek-index") -> None:
         self._folder = locate(path)
         self.path = self._folder if is_remote(self._folder) else Path(self._folder)
-        self._cached: Searcher | None = None
+        self._answerer = Answerer(self._folder)
 
     def __repr__(self) -> str:
         return f"Index({self._folder!r})"
@@ -97,10 +98,24 @@ class Index:
         root = self._root()
         return rehearse(run, root, options, drop_unreadable) if dry_run else reprocess(run, options, drop_unreadable)
 
-    def search(self, query: str | Floats | Sequence[float], *, top_k: int = 10, where: str | None = None) -> list[Hit]:
-        """The best videos for a sentence or a query vector, among those that satisfy the SQL condition `where`."""
-        (batch,) = self._answer(as_queries([query]), Search(top_k, where), None, silent)
-        return to_hits(batch["results"][0])
+    def search(
+        self,
+        query: str | Floats | Sequence[float],
+        *,
+        top_k: int = 10,
+        where: str | None = None,
+        ground: Location | None = None,
+        ground_top: int | None = None,
+        threshold: float | None = None,
+        progress: Progress = silent,
+    ) -> Sequence[Hit]:
+        """The best videos for a sentence or a query vector, among those that satisfy the SQL condition `where`.
+
+        `ground` names a CTVG release, which then judges the first `ground_top` of them. The hits are `GroundedHit`s.
+        """
+        asking = as_queries([query]), Search(top_k, where), Grounding.of(ground, ground_top, threshold)
+        (batch,) = self._answerer.answer(self._root(), *asking, None, progress)
+        return (to_hits if ground is None else to_grounded_hits)(batch["results"][0])
 
     def retrieve(
         self,
@@ -109,6 +124,9 @@ class Index:
         top_k: int = 10,
         where: str | None = None,
         propagate: bool = False,
+        ground: Location | None = None,
+        ground_top: int | None = None,
+        threshold: float | None = None,
         ray: str | None = None,
         progress: Progress = silent,
     ) -> pa.Table:
@@ -116,8 +134,9 @@ class Index:
 
         `propagate` gives the same results the slow way, through the stored graphs.
         """
-        batches = self._answer(as_queries(queries), Search(top_k, where, propagate), ray, progress)
-        return pa.Table.from_batches(batches, RESULT_SCHEMA)
+        how = Search(top_k, where, propagate), Grounding.of(ground, ground_top, threshold)
+        batches = self._answerer.answer(self._root(), as_queries(queries), *how, ray, progress)
+        return pa.Table.from_batches(batches, RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA)
 
     def retrieve_to(
         self,
@@ -127,16 +146,24 @@ class Index:
         top_k: int = 10,
         where: str | None = None,
         propagate: bool = False,
+        ground: Location | None = None,
+        ground_top: int | None = None,
+        threshold: float | None = None,
         ray: str | None = None,
         progress: Progress = silent,
-    ) -> int:
-        """Like `retrieve`, but streams the records to a .jsonl or .parquet file and returns their number."""
+    ) -> Retrieved:
+        """Like `retrieve`, but streams the records to a .jsonl or .parquet file."""
         check_output(target := locate(output), queries)
-        self._root()
-        read = as_queries(queries)
-        with closing(self._answer(read, Search(top_k, where, propagate), ray, progress)) as batches:
-            write_results(batches, target)
-        return len(read)
+        how = Search(top_k, where, propagate), Grounding.of(ground, ground_top, threshold)
+        root, read, failed = self._root(), as_queries(queries), list[int]()
+
+        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            failed.append(0 if ground is None else count_failed(batch))
+            return batch
+
+        with closing(self._answerer.answer(root, read, *how, ray, progress)) as batches:
+            write_results(map(counted, batches), RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA, target)
+        return Retrieved(len(read), target, sum(failed))
 
     def status(self) -> Status:
         return read_status(Snapshot(self._folder, self._root()))
@@ -150,18 +177,9 @@ class Index:
         return remove_videos(self._folder, _flatten(targets), undo)
 
     def _root(self) -> Root:
-        if root := latest_root(self._folder, self._cached.snapshot.root if self._cached else None):
+        if root := latest_root(self._folder, self._answerer.last_root):
             return root
         raise ReelseekError(f"there is no index at {self.path}; make one with `reelseek index VIDEOS`")
-
-    def _answer(
-        self, queries: Queries, search: Search, ray: str | None, progress: Progress
-    ) -> Generator[pa.RecordBatch, None, None]:
-        root, searcher = self._root(), self._cached
-        if searcher is None or searcher.snapshot.root != root:
-            searcher = self._cached = Searcher(Snapshot(self._folder, root))
-        with Placement(ray) as placement:
-            yield from searcher.answer(queries, search, placement, progress)
 
 
 def _options(model: Location | None, fps: float | None, method: Location | Method | None, retry: bool) -> Options:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
@@ -9,6 +10,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import pyarrow as pa
 
+from reelseek.grounding.evaluation import Evaluation
+from reelseek.grounding.job import GroundReport
+from reelseek.grounding.journal import Run
+from reelseek.grounding.results import GroundedHit
+from reelseek.grounding.selection import Selection
 from reelseek.indexing.report import Report
 from reelseek.method.settings import METHODS, Method
 from reelseek.retrieval.results import Hit
@@ -34,7 +40,7 @@ def _json_type(kind: Any) -> dict[str, Any]:
         return {"anyOf": [_json_type(choice) for choice in inner]}
     if origin is Literal:
         return {"enum": list(inner)}
-    if origin is list:
+    if origin in (list, Sequence):
         return {"type": "array", "items": _json_type(inner[0])}
     if origin is dict:
         return {"type": "object", "additionalProperties": _json_type(inner[1])}
@@ -56,6 +62,11 @@ def generate() -> dict[str, str]:
         "report.schema": _json_type(Report),
         "status.schema": _json_type(Status),
         "result.schema": _object({"query_id": str, "query": str | None, "results": list[Hit]}),
+        "grounded-result.schema": _object({"query_id": str, "query": str, "results": list[GroundedHit]}),
+        "ground-report.schema": _json_type(GroundReport),
+        "ground-run.schema": _json_type(Run),
+        "selection.schema": _json_type(Selection),
+        "grounding-evaluation.schema": _json_type(Evaluation),
     }
     files = {name: _DRAFT | schema for name, schema in files.items()}
     files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these.")

@@ -26,6 +26,7 @@ class Cluster:
             "PYTHONPATH": os.pathsep.join(
                 [str(Path(__file__).with_name("faults")), *os.environ.get("PYTHONPATH", "").split()]
             ),
+            "XDG_CACHE_HOME": str(folder / "cache"),
             "TEST_GATES": str(self.gates),
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
         }

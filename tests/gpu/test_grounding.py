@@ -9,14 +9,9 @@ from footage import write_video
 from reelseek.grounding.grounder import Grounder
 from reelseek.grounding.selfcheck import check_grounder
 from reelseek.grounding.work import ModelSpec, Question, Unit
-from releases import LESSONS, save_tiny_release
+from releases import LESSONS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return save_tiny_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture

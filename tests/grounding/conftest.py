@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from reelseek.grounding.local import LocalPool
+from reelseek.grounding.pools import LocalPool
 from reelseek.grounding.work import ModelSpec
 
 
@@ -18,14 +18,6 @@ def _environment(tmp_path_factory):
 @pytest.fixture
 def release_copy(release, tmp_path):
     return shutil.copytree(release, tmp_path / "release")
-
-
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    """A tiny real Qwen3-VL, taught the answers in `releases.LESSONS`."""
-    from releases import save_tiny_release
-
-    return save_tiny_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 from reelseek.cli.main import main
@@ -51,6 +52,7 @@ def test_the_self_check(run, release, videos):
 def test_wrong_usage_and_bad_files_have_their_codes(run):
     assert run("ground", "--model", "m", "--input", "r.jsonl")[0] == 2
     assert run("ground", "--model", "m", "--input", "r.jsonl", "--output-dir", "o", "--threshold", 2)[0] == 2
+    assert run("select", "--input", "p.jsonl", "--threshold", 0, "--output", "s3://bucket/p.jsonl")[0] == 2
     code, report = run("evaluate", "grounding", "--input", "absent.jsonl", "--threshold", 0, "--json")
     assert (code, report) == (1, {"error": "cannot read absent.jsonl: No such file or directory"})
 
@@ -61,3 +63,17 @@ def test_select_and_evaluate_print_tables_and_never_load_torch(labelled, write_l
     lines = [" ".join(line.split()) for line in output.splitlines()]
     assert lines[-1] == "[0, 0] set()"
     assert {"chosen on 10 20 20 100.00 100.00 (100.00 to 100.00)", "confidence 20.00 50.00 100.00 100.00"} < set(lines)
+
+
+def test_search_and_retrieve_ground_their_best_videos(run, release, index, videos, tmp_path, conforms):
+    asking = "--index", index.path, "--ground", release
+    code, record = run("search", "cat", *asking, "--ground-top", 2, "--json")
+    conforms(record, "grounded-result")
+    assert (code, [hit["grounding"] for hit in record["results"]]) == (0, ["grounded", "grounded", "skipped"])
+    assert "grounded" in (table := run("search", "cat", *asking)[1]) and "0:01.0-0:02.5 (0." in table
+    (videos / "b.mp4").unlink()
+    (tmp_path / "queries.txt").write_text("cat\nunicorn\n")
+    code, report = run("retrieve", "queries.txt", "--output", "out.parquet", *asking, "--json")
+    assert (code, report["queries"], report["grounding_failed"]) == (3, 2, 2)
+    unicorn = pq.read_table(tmp_path / "out.parquet")["results"][1].as_py()
+    assert [hit["grounding"] for hit in unicorn] == ["failed", "rejected", "rejected"]

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +21,7 @@ ground(*sys.argv[1:], progress=lambda stage, done, total: done == 2 and os.kill(
 
 
 @pytest.fixture
-def job(release, pool, asked, write_lines, tmp_path):
+def job(release, pool, asked, write_lines, tmp_path, monkeypatch):
     """Grounds `asked` as it then stands, on the shared pool. `sent` holds the ids in each unit of the last run."""
 
     def run(model=release, **options):
@@ -29,8 +30,8 @@ def job(release, pool, asked, write_lines, tmp_path):
             return pool.run(units)
 
         job.sent.clear()
-        shared_pool = SimpleNamespace(run=spy, close=lambda: None)
-        return ground(model, write_lines("requests.jsonl", asked), job.out, open_pool=lambda _: shared_pool, **options)
+        monkeypatch.setattr("reelseek.grounding.job.open_pool", lambda *_: nullcontext(SimpleNamespace(run=spy)))
+        return ground(model, write_lines("requests.jsonl", asked), job.out, **options)
 
     job = SimpleNamespace(run=run, sent=[], out=tmp_path / "out", file=tmp_path / "out" / "predictions.jsonl")
     return job

@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from reelseek.errors import UsageError
+import reelseek
+from footage import scenes, write_hdf5
 from reelseek.grounding.reranking import ground_results
 from reelseek.grounding.results import GROUNDED_SCHEMA, GroundedMoment, to_grounded_hits
 from reelseek.grounding.work import Candidate, Prediction
@@ -76,7 +77,15 @@ def test_with_the_model_a_failure_keeps_the_retrieved_span(index, videos, pool):
     assert "the model's answer is unusable (invalid_json)" in {hit.grounding_error for hit in nonsense}
 
 
-def test_vectors_and_wrong_options_are_refused():
-    for query, options, message in ((None, {}, "vectors"), ("x", {"ground_top": 0}, "1 or more")):
-        with pytest.raises(UsageError, match=message):
-            ground_results(retrieved([query], {"a": [(0, 1)]}), {"a": 5}, Planted({}), **options)
+def test_what_cannot_be_grounded_is_refused(index, release, tiny_model, tmp_path):
+    features = reelseek.Index(tmp_path / "features")
+    features.add(features=write_hdf5(tmp_path / "f.h5", {"a": scenes(0, 5, 32)}), model=tiny_model)
+    for searched, query, options, message in (
+        (index, scenes(0, 1, 32)[0], {"ground": release}, "vectors"),
+        (index, "x", {"ground": release, "ground_top": 0}, "1 or more"),
+        (index, "x", {"threshold": 0.5}, "give --ground"),
+        (index, "x", {"ground": tmp_path}, "not a usable CTVG release"),
+        (features, "x", {"ground": release}, "only their ready-made features"),
+    ):
+        with pytest.raises(reelseek.ReelseekError, match=message):
+            searched.search(query, **options)

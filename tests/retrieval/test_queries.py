@@ -98,7 +98,7 @@ def test_batches_equal_single_searches_in_every_output(labelled, tmp_path, monke
         assert record["query"] == text
         assert {hit["uri"]: hit["score"] for hit in record["results"]} == pytest.approx(alone, abs=1e-5)
     for name in ("out.jsonl", "out.parquet"):
-        assert labelled.retrieve_to(texts, tmp_path / name, top_k=2) == 5
+        assert labelled.retrieve_to(texts, tmp_path / name, top_k=2).queries == 5
     assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == table.to_pylist()
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == table.to_pylist()
 

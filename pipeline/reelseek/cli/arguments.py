@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any, NoReturn
 
 from reelseek.cli import grounding
+from reelseek.cli.common import add_ray
 from reelseek.method.settings import METHODS
 
-EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or sources failed"
+EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or requests failed"
 
 
 class _Version(Action):
@@ -58,10 +59,15 @@ def build_parser() -> ArgumentParser:
     retrieve.add_argument("--output", required=True, metavar="FILE", help="a .jsonl or .parquet file")
     retrieve.add_argument("--propagate", action="store_true", help="go through the stored graphs: the same, but slow")
     for large in (index, reprocess, retrieve):
-        large.add_argument("--ray", metavar="ADDRESS", help="run on Ray: local, auto, or the head's HOST:PORT")
+        add_ray(large)
     for asking in (search, retrieve):
         asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
+        asking.add_argument(
+            "--ground", metavar="MODEL", help="let CTVG, from a folder or Hub id, judge the best videos"
+        )
+        asking.add_argument("--ground-top", type=int, metavar="N", help="videos per query to ground (default 5)")
+        asking.add_argument("--threshold", type=float, metavar="T", help="the least confidence (default 0)")
 
     grounding.add_commands(command)
     subjects = command("evaluate", "score results").add_subparsers(dest="subject", metavar="SUBJECT", required=True)

@@ -3,20 +3,23 @@
 import json
 import shlex
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from reelseek.api import Index
 from reelseek.cli import display
 from reelseek.cli.bars import progress_bars
+from reelseek.cli.common import DONE, SOME_FAILED, given
+from reelseek.grounding.results import GroundedHit
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
+from reelseek.progress import silent
 from reelseek.retrieval.results import Hit
 
-DONE, SOME_FAILED = 0, 3
+ASKING = ("top_k", "where", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")
 
 
@@ -28,16 +31,12 @@ def _code(report: Report) -> int:
     return SOME_FAILED if report.failed or report.source_errors else DONE
 
 
-def _record(query: str, hits: list[Hit]) -> dict[str, object]:
+def _record(query: str, hits: Sequence[Hit]) -> dict[str, object]:
     return {"query_id": "0", "query": printable(query), "results": [asdict(hit) for hit in hits]}
 
 
-def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in names}
-
-
 def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int:
-    options = _given(arguments, "model", "fps", "method", "retry_failed", "dry_run", "ray", *names)
+    options = given(arguments, "model", "fps", "method", "retry_failed", "dry_run", "ray", *names)
     with progress_bars() as progress:
         report = job(**options, progress=progress)
     if arguments.json:
@@ -57,23 +56,26 @@ def reprocess(arguments: Namespace) -> int:
 
 def search(arguments: Namespace) -> int:
     text = " ".join(arguments.text)
-    hits = _open(arguments).search(text, top_k=arguments.top_k, where=arguments.where)
+    with progress_bars() if arguments.ground else nullcontext(silent) as progress:
+        hits = _open(arguments).search(text, **given(arguments, *ASKING), progress=progress)
     if arguments.json:
         print(json.dumps(_record(text, hits)))
     else:
         display.show_hits(hits, filtered=bool(arguments.where))
-    return DONE
+    return SOME_FAILED if any(isinstance(hit, GroundedHit) and hit.grounding_error for hit in hits) else DONE
 
 
 def retrieve(arguments: Namespace) -> int:
-    options = _given(arguments, "top_k", "where", "propagate", "ray")
+    options = given(arguments, *ASKING, "propagate", "ray")
     with progress_bars() as progress:
-        count = _open(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
+        written = _open(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
     if arguments.json:
-        print(json.dumps({"queries": count, "output": arguments.output}))
+        print(json.dumps(asdict(written)))
     else:
-        display.say(f"Wrote {display.counted(count, 'result record')} to {arguments.output}")
-    return DONE
+        display.say(f"Wrote {display.counted(written.queries, 'result record')} to {arguments.output}")
+        if written.grounding_failed:
+            display.say(f"Grounding failed for {display.counted(written.grounding_failed, 'hit')}: see grounding_error")
+    return SOME_FAILED if written.grounding_failed else DONE
 
 
 def status(arguments: Namespace) -> int:

@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
+from reelseek.grounding.results import GroundedHit, GroundedMoment
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
-from reelseek.retrieval.results import Hit
+from reelseek.retrieval.results import Hit, Moment
 from reelseek.store.runs import Failure, RunRecord
 from reelseek.store.status import Status
 
@@ -48,7 +49,7 @@ def _short(uri: str) -> str:
     return uri.removeprefix(os.getcwd().rstrip(os.sep) + os.sep) if os.getcwd() != os.sep else uri
 
 
-def _table(rows: Sequence[Sequence[str]]) -> None:
+def table(rows: Sequence[Sequence[str]]) -> None:
     """Never wraps or cuts, so that paths can be copied and searched for."""
     from rich.cells import cell_len, set_cell_size
 
@@ -63,17 +64,25 @@ def _failures(failures: Sequence[Failure]) -> None:
         print(_inert(f"  {_short(failure.uri)}: {failure.reason}{' (still searchable)' if failure.searchable else ''}"))
 
 
-def show_hits(hits: list[Hit], filtered: bool) -> None:
+def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
     if not hits:
         return say("No video satisfies the filter." if filtered else "The index holds no videos.")
-    rows = [("#", "score", "video", "moments, best first")]
+    grounded = [hit for hit in hits if isinstance(hit, GroundedHit)]
+    rows = [["#", "score", "video", "moments, best first"]]
     for rank, hit in enumerate(hits, 1):
-        labelled = hit.video_id not in hit.uri
-        spans = "  ".join(f"{clock(moment.start_s)}-{clock(moment.end_s)}" for moment in hit.moments)
-        rows.append(
-            (str(rank), f"{hit.score:.3f}", _short(hit.uri) + (f" ({hit.video_id})" if labelled else ""), spans)
-        )
-    return _table(rows)
+        name = _short(hit.uri) + ("" if hit.video_id in hit.uri else f" ({hit.video_id})")
+        rows.append([str(rank), f"{hit.score:.3f}", name, "  ".join(map(_span, hit.moments))])
+    for row, verdict in zip(
+        rows, ["grounding", *(hit.grounding for hit in grounded)] if grounded else [], strict=False
+    ):
+        row.insert(2, verdict)
+    table(rows)
+    return _failures([Failure(hit.uri, hit.grounding_error) for hit in grounded if hit.grounding_error])
+
+
+def _span(moment: Moment) -> str:
+    confidence = moment.confidence if isinstance(moment, GroundedMoment) else None
+    return f"{clock(moment.start_s)}-{clock(moment.end_s)}" + ("" if confidence is None else f" ({confidence:.2f})")
 
 
 def show_report(report: Report) -> None:
@@ -114,7 +123,7 @@ def show_status(status: Status) -> None:
         ("removed", f"{status.removed:,}"),
         ("failed", f"{status.failed:,}"),
     ]
-    _table(rows)
+    table(rows)
     _failures(status.failures)
     if status.runs:
         print()
@@ -131,6 +140,6 @@ def _runs(runs: Sequence[RunRecord]) -> None:
         rows.append(
             (started, run.command, run.runner, run.state, *map("{:,}".format, counts), length(run.elapsed_s), stages)
         )
-    _table(rows)
+    table(rows)
     if runs[0].error:
         say(f"The last run failed: {runs[0].error}")

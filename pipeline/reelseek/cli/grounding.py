@@ -3,18 +3,15 @@
 import json
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from reelseek.grounding.work import ModelSpec, Pool
+from reelseek.cli.common import COULD_NOT_RUN, DONE, SOME_FAILED, add_ray, given
 
 Command = Callable[[str, str], ArgumentParser]
 
-DONE, CHECK_FAILED, SOME_FAILED = 0, 1, 3
 
-
-def add_commands(command: Command) -> ArgumentParser:
-    """Each command sets `run` to its function. Returns the parser of `ground`."""
+def add_commands(command: Command) -> None:
+    """Each command sets `run` to its function."""
     grounding = command("ground", "find every interval in which each request's query occurs")
     _add_model(grounding)
     grounding.add_argument("--input", required=True, metavar="FILE", help="the requests, as JSON lines")
@@ -23,6 +20,7 @@ def add_commands(command: Command) -> ArgumentParser:
     grounding.add_argument("--evaluate", action="store_true", help="also write evaluation.json")
     _add_protocol(grounding)
     grounding.add_argument("--check-only", action="store_true", help="verify the requests and the model; write nothing")
+    add_ray(grounding)
     grounding.add_argument("--sft-checkpoint", help=SUPPRESS)  # the official runner takes it, and does not need it
     grounding.set_defaults(run=ground)
 
@@ -45,7 +43,6 @@ def add_commands(command: Command) -> ArgumentParser:
     checking.add_argument("video", metavar="VIDEO")
     checking.add_argument("queries", nargs="+", metavar="QUERY", help="each in quotes; give two or more")
     checking.set_defaults(run=check_grounder)
-    return grounding
 
 
 def add_evaluation(command: Command) -> None:
@@ -80,10 +77,6 @@ def _add_protocol(parser: ArgumentParser) -> None:
     )
 
 
-def _options(arguments: Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in names}
-
-
 def _report(arguments: Namespace, report: Any) -> None:
     from dataclasses import asdict
 
@@ -95,12 +88,12 @@ def _report(arguments: Namespace, report: Any) -> None:
         show(report)
 
 
-def ground(arguments: Namespace, open_pool: "Callable[[ModelSpec], Pool] | None" = None) -> int:
+def ground(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
-    from reelseek.grounding import job, local
+    from reelseek.grounding import job
 
-    names = ("threshold", "evaluate", "metric_protocol", "check_only", "revision", "attention_backend")
-    options: dict[str, Any] = _options(arguments, *names) | {"open_pool": open_pool or local.LocalPool}
+    names = ("threshold", "evaluate", "metric_protocol", "check_only", "revision", "attention_backend", "ray")
+    options = given(arguments, *names)
     with progress_bars() as progress:
         report = job.ground(arguments.model, arguments.input, arguments.output_dir, **options, progress=progress)
     _report(arguments, report)
@@ -111,14 +104,14 @@ def select(arguments: Namespace) -> int:
     from reelseek.grounding import selection
 
     names = ("threshold", "budget", "precision", "best_f1", "requests", "holdout", "seed", "metric_protocol")
-    _report(arguments, selection.select(arguments.input, arguments.output, **_options(arguments, *names)))
+    _report(arguments, selection.select(arguments.input, arguments.output, **given(arguments, *names)))
     return DONE
 
 
 def evaluate_grounding(arguments: Namespace) -> int:
     from reelseek.grounding import evaluation
 
-    options = _options(arguments, "threshold", "requests", "metric_protocol", "output")
+    options = given(arguments, "threshold", "requests", "metric_protocol", "output")
     _report(arguments, evaluation.evaluate_grounding(arguments.input, score_columns=arguments.score_column, **options))
     return DONE
 
@@ -127,8 +120,8 @@ def check_grounder(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
     from reelseek.grounding import selfcheck
 
-    options = _options(arguments, "model", "video", "queries", "revision", "attention_backend")
+    options = given(arguments, "model", "video", "queries", "revision", "attention_backend")
     with progress_bars() as progress:
         report = selfcheck.check_grounder(**options, progress=progress)
     _report(arguments, report)
-    return DONE if report.passed else CHECK_FAILED
+    return DONE if report.passed else COULD_NOT_RUN

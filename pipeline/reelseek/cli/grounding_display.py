@@ -2,7 +2,7 @@
 
 from functools import singledispatch
 
-from reelseek.cli.display import FAILURES_IN_A_REPORT, _table, counted, say
+from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, say, table
 from reelseek.grounding.evaluation import BUDGETS, Evaluation
 from reelseek.grounding.job import GroundReport
 from reelseek.grounding.selection import Selection
@@ -32,7 +32,7 @@ def _with_bounds(name: str, metrics: dict[str, float], bounds: dict[str, list[fl
 
 def _metrics(metrics: dict[str, float], bounds: dict[str, list[float]] | None) -> None:
     rows = [(label, _with_bounds(name, metrics, bounds)) for name, label in HEADLINES.items() if name in metrics]
-    _table([("metric", "% (95% interval)" if bounds else "%"), *rows])
+    table([("metric", "% (95% interval)" if bounds else "%"), *rows])
 
 
 @singledispatch
@@ -67,7 +67,7 @@ def _(report: Selection) -> None:
             rows.append(
                 (name, f"{part.videos:,}", f"{part.queries:,}", f"{part.returned:,}", _percent(part.precision), f1)
             )
-        _table(rows)
+        table(rows)
 
 
 @show.register
@@ -79,7 +79,7 @@ def _(report: Evaluation) -> None:
     _metrics(report.metrics, report.intervals_95)
     say(f"\nRecall@0.5, in %, when a share of all {counted(report.pool_size, 'interval')} is returned:")
     rows = [(name, *(_percent(point.recall_05) for point in points)) for name, points in report.budget_recall.items()]
-    _table([("ranked by", *(f"{share:.0%}" for share in BUDGETS)), *rows])
+    table([("ranked by", *(f"{share:.0%}" for share in BUDGETS)), *rows])
     if (negatives := report.negatives).requests:
         say(
             f"\nOf {counted(negatives.requests, 'request')} with nothing to find, "
@@ -95,5 +95,5 @@ def _(report: SelfCheck) -> None:
         tokens = "equal" if each.tokens_equal else f"part at a logit gap of {each.logit_gap:.2g}"
         errors = f"{each.state_error:.2g}", f"{each.confidence_error:.2g}"
         rows.append(("ok" if each.passed else "FAILED", inputs, tokens, *errors, each.query, each.response[:60]))
-    _table(rows)
+    table(rows)
     say(f"The check {'passed' if report.passed else 'failed'} on {report.device} in {report.precision}.")

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from reelseek.cli.arguments import build_parser
+from reelseek.cli.common import COULD_NOT_RUN, INTERRUPTED, WRONG_USAGE
 from reelseek.errors import ReelseekError, UsageError
-
-COULD_NOT_RUN, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding import budgets
-from reelseek.grounding.files import Location, write_whole
+from reelseek.grounding.files import Location, on_disk, write_whole
 from reelseek.grounding.intervals import NMS_IOU, Interval, check_share
 from reelseek.grounding.metrics import check_protocol, query_metrics
 from reelseek.grounding.predictions import LIKELIHOODS, Saved, read_predictions
@@ -80,13 +80,13 @@ def evaluate_grounding(
     """
     check_share("the threshold", threshold)
     check_protocol(metric_protocol)
-    if output is not None and Path(output).exists():
+    if output is not None and on_disk(output).exists():
         raise UsageError(f"{output} exists, and an evaluation never overwrites")
-    rows = read_predictions(Path(predictions), None if requests is None else Path(requests))
+    rows = read_predictions(on_disk(predictions), None if requests is None else on_disk(requests))
     names = [score_columns] if isinstance(score_columns, str) else score_columns
     evaluation = evaluate(rows, threshold, metric_protocol, names)
     if output is not None:
-        evaluation.save(Path(output))
+        evaluation.save(on_disk(output))
     return evaluation
 
 

@@ -7,14 +7,21 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from reelseek.errors import ReelseekError
+from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.intervals import Interval
+from reelseek.places.files import replace_file
 from reelseek.tabular import Record, read_records
 
 Location = str | os.PathLike[str]
 T = TypeVar("T")
 
 MAX_INTERVALS = 10_000  # in one list
+
+
+def on_disk(location: Location) -> Path:
+    if "://" in os.fspath(location):
+        raise UsageError("requests, predictions and reports must be local files; only their videos may be remote")
+    return Path(location).expanduser()
 
 
 def read_lines(path: Path, convert: Callable[[str, Record], T]) -> dict[str, T]:
@@ -74,16 +81,8 @@ def as_line(record: Record) -> str:
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:
     """The file changes only once all of it is on disk."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("w", encoding="utf-8") as file:
-                file.writelines(parts)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replace_file(str(path)) as file:
+            file.writelines(part.encode() for part in parts)
     except OSError as error:
         raise ReelseekError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,21 +1,20 @@
 """Ground a file of requests."""
 
 import os
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding import evaluation
-from reelseek.grounding.files import Location
+from reelseek.grounding.files import Location, on_disk
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.journal import EVALUATION, PREDICTIONS, Journal, describe, earlier_run, sole_writer
-from reelseek.grounding.local import LocalPool
 from reelseek.grounding.metrics import check_protocol
+from reelseek.grounding.pools import open_pool
 from reelseek.grounding.release import open_release
 from reelseek.grounding.requests import Request, read_requests
 from reelseek.grounding.work import ModelSpec, Pool, group_by_video
+from reelseek.places.addresses import is_remote
 from reelseek.progress import Progress, silent
 
 
@@ -51,7 +50,7 @@ def ground(
     check_only: bool = False,
     revision: str | None = None,
     attention_backend: str = "sdpa",
-    open_pool: Callable[[ModelSpec], Pool] = LocalPool,
+    ray: str | None = None,
     progress: Progress = silent,
 ) -> GroundReport:
     """Write `predictions.jsonl` in `output_dir`, resuming what is there, and with `evaluate` also `evaluation.json`.
@@ -64,18 +63,19 @@ def ground(
     if output_dir is None and not check_only:
         raise UsageError("give an output folder, unless the inputs are only to be checked")
     spec = ModelSpec.of(model, revision, attention_backend)
-    asked = read_requests(Path(requests))
+    asked = read_requests(on_disk(requests))
+    output_dir = None if output_dir is None else on_disk(output_dir)
     if evaluate and (unlabelled := [request_id for request_id, request in asked.items() if request.truth is None]):
         raise ReelseekError(f"{requests}: request '{unlabelled[0]}' has no gt_intervals, so it cannot be evaluated")
     videos = {request.path for request in asked.values()}
-    missing = sorted(path for path in videos if "://" not in path and not os.path.isfile(path))
+    missing = sorted(path for path in videos if not is_remote(path) and not os.path.isfile(path))
     resuming = output_dir is not None and Path(output_dir, PREDICTIONS).exists()
     if missing and (check_only or (len(missing) == len(videos) and not resuming)):
         raise ReelseekError(
             f"{requests}: no such video file: {missing[0]} ({len(missing):,} of {len(videos):,} are missing); "
             "a video_path is relative to the file of requests"
         )
-    progress("verifying the model", 0, None)
+    progress("Verifying the model", 0, None)
     run = describe(open_release(spec).digest, asked)
     if output_dir is not None:
         earlier_run(Path(output_dir), run)
@@ -86,7 +86,7 @@ def ground(
         journal = Journal(folder, run, asked, threshold)
         resumed = len(journal.rows)
         if pending := [request for request_id, request in asked.items() if request_id not in journal.rows]:
-            with closing(open_pool(spec)) as pool:
+            with open_pool(spec, ray) as pool:
                 _predict(pending, pool, journal, progress)
             journal.tidy()
         rows = [journal.rows[request_id] for request_id in asked]
@@ -107,8 +107,8 @@ def ground(
 
 
 def _predict(pending: list[Request], pool: Pool, journal: Journal, progress: Progress) -> None:
-    progress("grounding", 0, len(pending))
+    progress("Grounding", 0, len(pending))
     units = group_by_video((request.path, None, request.question) for request in pending)
     for done, prediction in enumerate(pool.run(units), 1):
         journal.add(prediction)
-        progress("grounding", done, len(pending))
+        progress("Grounding", done, len(pending))

@@ -15,6 +15,8 @@ from reelseek.grounding.files import as_line, write_whole
 from reelseek.grounding.predictions import Saved, as_saved, outcome_fields
 from reelseek.grounding.requests import Request
 from reelseek.grounding.work import Prediction
+from reelseek.media.entries import Entry
+from reelseek.media.manifests import look_at_all
 from reelseek.tabular import Record
 
 PREDICTIONS, EVALUATION, RUN, LOCK = "predictions.jsonl", "evaluation.json", "run.json", ".lock"
@@ -32,22 +34,17 @@ class Run:
 
     model: str  # a digest of the release's files
     requests: str  # a digest of their ids, videos, queries and durations
-    videos: dict[str, str | None]  # size and modification time by `video_path`, for local files
+    videos: dict[str, str | None]  # size, modification time and ETag by `video_path`
 
 
 def describe(model_digest: str, requests: dict[str, Request]) -> Run:
     asked = sorted(
         (id_, r.record["video_path"], r.question.query, r.question.duration_s) for id_, r in requests.items()
     )
-    videos = {request.record["video_path"]: _stamp(request.path) for request in requests.values()}
+    paths = {request.record["video_path"]: request.path for request in requests.values()}
+    entries = look_at_all(Entry(path, path) for path in paths.values())
+    videos = {name: None if entry.problem else str(entry.stamp) for name, entry in zip(paths, entries, strict=True)}
     return Run(model_digest, hashlib.sha256(json.dumps(asked).encode()).hexdigest(), videos)
-
-
-def _stamp(path: str) -> str | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        return f"{status.st_size}:{status.st_mtime_ns}"
-    return None
 
 
 def earlier_run(folder: Path, run: Run) -> Run | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from reelseek.grounding.files import duration_of, intervals_of, read_lines, shown
 from reelseek.grounding.intervals import Interval
 from reelseek.grounding.work import Question
-from reelseek.media.entries import to_path
+from reelseek.media.entries import locate, to_path
 from reelseek.tabular import Record
 
 
@@ -24,7 +24,9 @@ def read_requests(path: Path) -> dict[str, Request]:
         video, query, duration_s = _text(record, "video_path"), _text(record, "query"), duration_of(record)
         if "\0" in video:
             raise ValueError(f"video_path {shown(video)} is not a path")
-        if "://" not in (video := to_path(video)):
+        if "://" in (video := to_path(video)):
+            video = locate(video)
+        else:
             video = os.path.realpath(path.parent / os.path.expanduser(video))
         truth = intervals_of(record, "gt_intervals", duration_s)
         return Request(record, video, Question(request_id, query, duration_s), truth)

@@ -35,8 +35,6 @@ def ground_results(
     """The same records in GROUNDED_SCHEMA. Only each query's first `ground_top` videos change places."""
     check_options(ground_top, threshold)
     records = batch.to_pylist()
-    if any(record["query"] is None for record in records):
-        raise UsageError("grounding needs the queries' text, and these queries are vectors")
     asked: list[tuple[str, Interval | None, Question]] = []
     sent: list[tuple[Record, range]] = []
     for record in records:
@@ -48,10 +46,10 @@ def ground_results(
                     asked.append((to_path(hit["uri"]), window, Question(str(len(asked)), record["query"])))
                 sent.append((hit, range(first, len(asked))))
     answers: dict[str, Prediction] = {}
-    progress("grounding", 0, len(asked))
+    progress("Grounding", 0, len(asked))
     for prediction in pool.run(group_by_video(asked)):
         answers[prediction.id] = prediction
-        progress("grounding", len(answers), len(asked))
+        progress("Grounding", len(answers), len(asked))
     for hit, numbers in sent:
         hit.update(_verdict(hit, [answers[str(number)] for number in numbers], threshold))
     for record in records:

@@ -1,11 +1,10 @@
 """Select again from saved predictions, without the model."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from reelseek.errors import UsageError
 from reelseek.grounding import budgets
-from reelseek.grounding.files import Location, as_line, write_whole
+from reelseek.grounding.files import Location, as_line, on_disk, write_whole
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.metrics import check_protocol
 from reelseek.grounding.predictions import read_predictions
@@ -50,13 +49,13 @@ def select(
     if not 0 < holdout < 1:
         raise UsageError(f"the holdout must be above 0 and below 1, not {holdout}")
     check_protocol(metric_protocol)
-    target = Path(output)
+    target = on_disk(output)
     if target.suffix.lower() not in {".jsonl", ".ndjson"}:
         raise UsageError(f"the output must be a .jsonl file, not {target}")
-    if target.resolve() in [Path(source).resolve() for source in (predictions, requests) if source is not None]:
+    if target.resolve() in [on_disk(source).resolve() for source in (predictions, requests) if source is not None]:
         raise UsageError(f"the output would overwrite the input {target}")
 
-    rows = read_predictions(Path(predictions), None if requests is None else Path(requests))
+    rows = read_predictions(on_disk(predictions), None if requests is None else on_disk(requests))
     chosen_on = held_out = None
     if budget is not None:
         chosen = budgets.spend(rows, budgets.by_confidence(rows), budget)

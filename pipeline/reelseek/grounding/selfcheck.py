@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from reelseek.errors import BadVideoError, UsageError
 from reelseek.grounding.clips import Clip, read_clip
-from reelseek.grounding.local import require_extra
 from reelseek.grounding.parser import owned_tokens, parse
+from reelseek.grounding.pools import require_extra
 from reelseek.grounding.release import open_release
 from reelseek.grounding.work import ModelSpec
 from reelseek.media.decoder import Decoder

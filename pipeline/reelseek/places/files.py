@@ -105,6 +105,8 @@ def replace_file(path: str) -> Iterator[BinaryIO]:
     try:
         with draft.open("wb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -11,7 +12,13 @@ from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.entries import locate
 from reelseek.places.clients import check_reachable
 from reelseek.places.files import replace_file
-from reelseek.retrieval.results import RESULT_SCHEMA
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    queries: int
+    output: str
+    grounding_failed: int = 0  # hits
 
 
 def check_output(output: str, queries: object) -> None:
@@ -22,10 +29,13 @@ def check_output(output: str, queries: object) -> None:
     check_reachable(output)
 
 
-def write_results(batches: Iterable[pa.RecordBatch], output: str) -> None:
+def write_results(batches: Iterable[pa.RecordBatch], schema: pa.Schema, output: str) -> None:
     try:
         with replace_file(output) as file:
-            (_write_parquet if output.lower().endswith(".parquet") else _write_lines)(batches, file)
+            if output.lower().endswith(".parquet"):
+                _write_parquet(batches, schema, file)
+            else:
+                _write_lines(batches, file)
     except OSError as error:
         raise ReelseekError(f"cannot write {output}: {error.strerror or error}") from error
 
@@ -35,9 +45,9 @@ def _write_lines(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
         file.write("".join(json.dumps(record) + "\n" for record in batch.to_pylist()).encode())
 
 
-def _write_parquet(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:
+def _write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(file, RESULT_SCHEMA) as writer:
+    with pq.ParquetWriter(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)

@@ -1,5 +1,6 @@
 """The result record, as a table and as objects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -23,7 +24,7 @@ class Hit:
     video_id: str
     uri: str
     score: float
-    moments: list[Moment]
+    moments: Sequence[Moment]
 
 
 def to_hits(results: pa.ListScalar) -> list[Hit]:

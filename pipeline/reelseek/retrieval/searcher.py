@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -58,7 +58,7 @@ class Searcher:
 
     def answer(
         self, queries: Queries, search: Search, placement: Placement, progress: Progress
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Generator[pa.RecordBatch, None, None]:
         """Result records, in the queries' order."""
         where = search.where and search.where.strip()
         rows = matching_rows(self._videos, where) if where else np.arange(len(self._videos))

@@ -4,13 +4,12 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 
-import ray
-
 from reelseek.binding import bind_model
 from reelseek.media.messages import Facts
 from reelseek.runners.backlog import Piece
 from reelseek.runners.outcome import Frames, join_frames
 from reelseek.runners.pipeline import Pipeline
+from reelseek.runners.ray.fleet import cores_per_gpu
 from reelseek.runners.ray.sight import check_index, unseen
 from reelseek.store.root import Settings
 
@@ -34,7 +33,7 @@ class Encoder:
     def __init__(self, settings: Settings, folder: str, witness: str, cores: int | None) -> None:
         """With no `cores` it takes one GPU's share of its node's."""
         self._settings, self._folder, self._witness = settings, folder, witness
-        self._cores = cores or _cores_per_gpu()
+        self._cores = cores or cores_per_gpu()
         self._pipeline: Pipeline | None = None
         self._waiting: deque[Piece] = deque()
         self._turn, self._vectors, self._lock = Turn(), list[Frames](), threading.Lock()
@@ -82,9 +81,3 @@ class Encoder:
         with self._lock:
             self._turn.finished.append((piece, facts, len(frames[0][0]) if frames else 0))
             self._vectors.append(frames)
-
-
-def _cores_per_gpu() -> int:
-    here = ray.get_runtime_context().get_node_id()
-    resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
-    return max(int(resources.get("CPU", 1) // resources.get("GPU", 1)), 1)

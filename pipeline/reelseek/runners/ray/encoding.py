@@ -13,24 +13,21 @@ from typing import Any
 import ray
 from ray.exceptions import ObjectLostError, RayError
 
-from reelseek.errors import ReelseekError
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
 from reelseek.method.settings import Method
 from reelseek.runners.backlog import Backlog, Piece
 from reelseek.runners.outcome import Outcome, fold_frames
 from reelseek.runners.ray.encoder import Encoder, Turn
-from reelseek.runners.ray.fleet import Fleet, Member
+from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, TOKEN_CPUS, Fleet, Member
 from reelseek.runners.ray.sight import check_unseen, worker_errors
-from reelseek.runners.ray.storing import MAX_BATCH, MAX_DEATHS, POLL_S, Storing, killed_its_workers
+from reelseek.runners.ray.storing import MAX_BATCH, Storing, killed_its_workers
 from reelseek.store.content import FRAGMENT_FRAMES
 from reelseek.store.generation import Generation
 
 BATCH_S = 5.0  # the longest that an encoded video waits for company
 WORTH_A_NODE_S = 120.0  # of work left
-FOLDING_CPUS = 0.05  # only a token: the driver bounds these tasks, and they must fit beside the actors
 WIND_DOWN_S = 20.0
-FALSE_STARTS = 3
 
 Part = tuple[Any, int, int] | None  # a turn's vectors in the object store, the piece's place there, and its frames
 
@@ -48,7 +45,7 @@ class EncodingRunner:
         assert generation.settings
         self._arguments = generation.settings, generation.target.folder, witness
         self._backlog = Backlog[Part](entries)
-        self._storing = Storing(partial(_fold, generation.settings.method), generation, witness, FOLDING_CPUS)
+        self._storing = Storing(partial(_fold, generation.settings.method), generation, witness, TOKEN_CPUS)
         self._fleet = Fleet(self._hire, elastic)
         self._vectors: dict[Member, Any] = {}  # the other half of each member's call
         self._last: dict[Member, Turn] = {}
@@ -56,15 +53,13 @@ class EncodingRunner:
         self._batch: list[tuple[Entry, Facts, list[Part]]] = []
         self._batch_frames, self._batch_due = 0, 0.0
         self._began: float | None = None  # when the first actor answered
-        self._false_starts = self.frames_encoded = 0
+        self.frames_encoded = 0
 
     def collect(self) -> list[Outcome]:
         backlog, storing = self._backlog, self._storing
         self._fleet.resize(len(backlog.waiting), self._seconds_left() > WORTH_A_NODE_S)
-        calls = {member.call: member for member in self._fleet.members}
-        ray.wait([*calls, *storing.running], timeout=POLL_S)
-        for call in ray.wait(list(calls), num_returns=len(calls), timeout=0)[0] if calls else ():
-            self._serve(calls[call])
+        for member in self._fleet.answered(POLL_S, also=storing.running):
+            self._serve(member)
         encoding = backlog.waiting or any(member.held for member in self._fleet.members)
         if not encoding or time.monotonic() > self._batch_due:
             self._close_batch()
@@ -134,10 +129,7 @@ class EncodingRunner:
         return self._deaths[piece.entry.uri] >= MAX_DEATHS // 2
 
     def _bury(self, member: Member, error: RayError) -> None:
-        self._fleet.dismiss(member)
-        self._false_starts += self._began is None
-        if self._false_starts > FALSE_STARTS * (len(self._fleet.members) + 1):
-            raise ReelseekError(f"no worker could start: {error}")
+        self._fleet.bury(member, error)
         self._deaths.update({piece.entry.uri for piece in member.held.values()})
         for piece in member.held.values():
             if self._deaths[piece.entry.uri] >= MAX_DEATHS:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +10,12 @@ import ray
 
 from reelseek.errors import ReelseekError
 
+MAX_DEATHS = 4  # of the workers that held one piece of work
+FALSE_STARTS = 3  # per actor, before any has started
+POLL_S = 0.1
 MAX_CPU_CORES = 4  # per actor, which has one copy of the model
-HELD = 0.9  # of an actor's cores; the rest is left to the tasks that follow it
+HELD = 0.9  # of a CPU actor's cores; the rest is left to the tasks that follow it
+TOKEN_CPUS = 0.05  # for what must always fit beside those
 RESIZE_EVERY_S = 1.0
 IDLE_S = 20.0
 EMPTY_S = 1800.0
@@ -31,11 +35,28 @@ class Member:
 class Fleet:
     """One actor per GPU, or CPU actors while there is none. `hire` gets Ray's options, and the cores if not a GPU."""
 
-    def __init__(self, hire: Callable[[dict[str, Any], int | None], Member], elastic: bool) -> None:
+    def __init__(
+        self, hire: Callable[[dict[str, Any], int | None], Member], elastic: bool, one_per_node: bool = False
+    ) -> None:
+        """With `one_per_node`, a CPU actor uses all of a node's cores, and leaves them to tasks while it rests."""
         self.members: list[Member] = []
-        self._hire, self._elastic = hire, elastic
+        self._hire, self._elastic, self._one_per_node = hire, elastic, one_per_node
         self._resized_at, self._staffed_at = -math.inf, time.monotonic()
-        self.cpus = 0
+        self.cpus = self._false_starts = 0
+
+    def answered(self, wait_s: float, also: Iterable[Any] = ()) -> list[Member]:
+        """The members whose calls have returned. Waits for one of those, or one of `also`."""
+        calls = {member.call: member for member in self.members if member.call is not None}
+        if not (awaited := [*calls, *also]):
+            time.sleep(wait_s)
+        ray.wait(awaited, timeout=wait_s)
+        return [calls[call] for call in ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]] if calls else []
+
+    def bury(self, member: Member, error: Exception) -> None:
+        self.dismiss(member)
+        self._false_starts = 0 if member.started or any(m.started for m in self.members) else self._false_starts + 1
+        if self._false_starts > FALSE_STARTS * (len(self.members) + 1):
+            raise ReelseekError(f"no worker could start: {error}")
 
     def resize(self, waiting: int, hurry: bool) -> None:
         """`waiting` is how many more actors could be given work. With `hurry`, ask for more than the cluster has."""
@@ -45,18 +66,20 @@ class Fleet:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         sizes, gpus = [int(node.get("CPU", 0)) for node in nodes], sum(int(node.get("GPU", 0)) for node in nodes)
         self.cpus = sum(sizes)
-        cores = next(n for n in range(MAX_CPU_CORES, 0, -1) if math.gcd(*sizes) % n == 0)
+        common = math.gcd(*sizes) or 1
+        cores = common if self._one_per_node else next(n for n in range(MAX_CPU_CORES, 0, -1) if common % n == 0)
         started = [member for member in self.members if member.started]
         self._staffed_at = now if started or not waiting else self._staffed_at
         if now > self._staffed_at + EMPTY_S:
             raise ReelseekError(f"Ray has had no free GPU or cores for this job for {EMPTY_S / 60:.0f} minutes")
         for member in started:
-            member.busy_at = now if member.held else member.busy_at
+            member.busy_at = now if member.held or waiting else member.busy_at
             member.leaving = not member.on_gpu and any(other.on_gpu for other in started)
             if not member.held and (member.leaving or now > member.busy_at + IDLE_S):
                 self.dismiss(member)
         spare = max(len(started), 1) if self._elastic and (hurry or not started) else 0
         self._keep(True, gpus + (spare if gpus else min(spare, 1)), waiting, None)
+        spare = 0 if self._one_per_node and self.cpus else spare  # it would start beside another, not on a new node
         self._keep(False, 0 if gpus else self.cpus // cores + spare, waiting, cores)
 
     def _keep(self, on_gpu: bool, wanted: int, waiting: int, cores: int | None) -> None:
@@ -65,8 +88,9 @@ class Fleet:
         more = max(min(wanted - len(own) + len(pending), waiting), 0)
         for member in pending[more:]:
             self.dismiss(member)
-        for _ in range(more - len(pending)):
-            self.members.append(self._hire({"num_gpus": int(on_gpu), "num_cpus": HELD * (cores or 1)}, cores))
+        held = HELD * cores if cores and not self._one_per_node else TOKEN_CPUS
+        options = {"num_gpus": int(on_gpu), "num_cpus": held, "scheduling_strategy": "SPREAD"}
+        self.members += [self._hire(options, cores) for _ in range(more - len(pending))]
 
     def dismiss(self, member: Member) -> None:
         self.members.remove(member)
@@ -75,3 +99,14 @@ class Fleet:
     def close(self) -> None:
         for member in list(self.members):
             self.dismiss(member)
+
+
+def cores_per_gpu() -> int:
+    """On a worker."""
+    here = ray.get_runtime_context().get_node_id()
+    resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+    return max(int(resources.get("CPU", 1) // resources.get("GPU", 1)), 1)
+
+
+def cluster_cpus() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))

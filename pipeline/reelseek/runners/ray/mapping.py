@@ -8,8 +8,8 @@ import ray
 from ray.exceptions import RayError
 
 from reelseek.errors import ReelseekError
+from reelseek.runners.ray.fleet import MAX_DEATHS, cluster_cpus
 from reelseek.runners.ray.sight import worker_errors
-from reelseek.runners.ray.storing import MAX_DEATHS, cluster_cpus
 
 Result = TypeVar("Result")
 

@@ -32,7 +32,10 @@ def check_index(folder: str, witness: str) -> None:
 
 def unseen(results: Iterable[tuple[Entry, Facts]]) -> dict[str, str]:
     """On a worker: a complaint for each file that failed because it would not open."""
-    paths = {entry.path for entry, facts in results if facts.retry and "no progress" not in (facts.failure or "")}
+    return unseen_files({e.path for e, facts in results if facts.retry and "no progress" not in (facts.failure or "")})
+
+
+def unseen_files(paths: set[str]) -> dict[str, str]:
     return {
         path: f"the worker on {socket.gethostname()} cannot see the source {path} ({cause}); {ADVICE}"
         for path in paths

@@ -12,15 +12,14 @@ from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
 from reelseek.method.video import EmbeddedVideo
 from reelseek.runners.outcome import Outcome
+from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, cluster_cpus
 from reelseek.runners.ray.sight import check_index, check_unseen, unseen, worker_errors
 from reelseek.store.content import FRAGMENT_FRAMES, Target, Written
 from reelseek.store.generation import Generation
 from reelseek.store.tables import Fragment
 from reelseek.store.writer import writing
 
-MAX_DEATHS = 4  # of the workers that held one video
 MAX_BATCH = 1024
-POLL_S = 0.1
 
 Item = Any  # an entry, or a tuple that starts with one
 Stage = Callable[[Sequence[Item]], Iterator[Outcome]]
@@ -136,7 +135,3 @@ class TaskRunner:
 
     def close(self) -> None:
         self._storing.close()
-
-
-def cluster_cpus() -> int:
-    return int(ray.cluster_resources().get("CPU", 0))

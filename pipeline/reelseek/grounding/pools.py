@@ -1,11 +1,13 @@
-"""The pool that runs the model in the calling process."""
+"""Where the model runs: in the calling process, or on Ray."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.work import ModelSpec, Prediction, Unit
+from reelseek.grounding.work import ModelSpec, Pool, Prediction, Unit
+from reelseek.runners.ray.session import LOCAL, check_address, ray_session
 
 if TYPE_CHECKING:
     from reelseek.grounding.grounder import Grounder
@@ -37,3 +39,18 @@ class LocalPool:
         grounder, self._grounder = self._grounder, None
         if grounder:
             grounder.close()
+
+
+@contextmanager
+def open_pool(spec: ModelSpec, ray: str | None) -> Iterator[Pool]:
+    if ray is None:
+        with closing(LocalPool(spec)) as local:
+            yield local
+        return
+    check_address(ray)
+    require_extra()
+    with ray_session(ray):
+        from reelseek.grounding.cluster import ActorPool
+
+        with closing(ActorPool(spec, elastic=ray != LOCAL)) as actors:
+            yield actors
