@@ -39,7 +39,7 @@ def enlarge(source, target):
         stream.width, stream.height, stream.bit_rate = 1920, 1080, 5_000_000
         stream.codec_context.thread_type = "FRAME"
         for number, frame in enumerate(small.decode(video=0)):
-            planes = frame.reformat(1920, 1080).to_ndarray()
+            planes = frame.reformat(1920, 1080, threads=1).to_ndarray()  # scaler threads would hang forked loaders
             for shift in (number * 14 % 64, (number * 14 + 7) % 64):
                 noisy = (planes + grain[shift : shift + len(planes)]).clip(0, 255).astype(np.uint8)
                 large.mux(stream.encode(av.VideoFrame.from_ndarray(noisy, "yuv420p")))

@@ -12,9 +12,10 @@ def _cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
-def test_a_killed_actors_requests_are_redone_and_none_twice(cluster, release, footage, s3, prefix, tmp_path):
-    videos = s3.upload(footage, f"{prefix}/videos")
-    asked = [(f"{videos}/{name}.mp4", query) for query in ("cat", "unicorn") for name in (0, "gate", 1, 2, 3, "absent")]
+def test_a_killed_actors_requests_are_redone_and_none_twice(cluster, release, videos, s3, prefix, tmp_path):
+    (videos / "b.mp4").rename(videos / "gate.mp4")
+    videos = s3.upload(videos, f"{prefix}/videos")
+    asked = [(f"{videos}/{name}.mp4", query) for query in ("cat", "unicorn") for name in ("a", "gate", "c", "absent")]
     lines = (json.dumps({"request_id": n, "video_path": path, "query": query}) for n, (path, query) in enumerate(asked))
     (requests := tmp_path / "requests.jsonl").write_text("\n".join(lines))
     job = start(
@@ -23,10 +24,10 @@ def test_a_killed_actors_requests_are_redone_and_none_twice(cluster, release, fo
     os.kill(cluster.wait_at_gate(), signal.SIGKILL)
     cluster.open_gate()
     report = finish(job, code=3)
-    assert (report["grounded"], [failure["request_id"] for failure in report["failures"]]) == (10, ["5", "11"])
+    assert (report["grounded"], [failure["request_id"] for failure in report["failures"]]) == (6, ["3", "7"])
     rows = [json.loads(line) for line in (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()]
     assert [(row["request_id"], row["selected_intervals"]) for row in rows] == list(
-        enumerate([[[1, 2.5]]] * 5 + [[]] * 7)
+        enumerate([[[1, 2.5]]] * 3 + [[]] * 5)
     )
     assert len(set(cluster.visitors("gate.mp4"))) == 2
 

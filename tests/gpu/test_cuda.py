@@ -1,5 +1,7 @@
 """These need neither the network nor Lance, so they run on a bare GPU machine."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -9,7 +11,6 @@ import torch
 from footage import save_random_clip, write_video
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder, TextEncoder
-from reelseek.media.framing import Framing
 from reelseek.media.sources import list_sources
 from reelseek.media.video import Video
 from reelseek.method.settings import METHODS
@@ -54,12 +55,21 @@ def test_the_local_runner_gives_each_frame_its_own_vector(tmp_path):
         assert (outcome.content.vectors @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))
 
 
-@pytest.mark.parametrize("codec", ["libx264", "libx265"])
-def test_the_cards_video_engines_give_the_same_pictures(tmp_path, codec):
-    path = str(write_video(tmp_path / "a.mp4", seconds=5, size=(1280, 720), codec=codec, options={"g": "16"}))
-    on_card = Video(path, card=0)
-    for span in ((0, np.inf), (2.5, 4.5)):
-        ours, theirs = list(on_card.pictures(1, Framing(), *span)), list(Video(path).pictures(1, Framing(), *span))
-        assert on_card.used_card
-        assert [time_s for time_s, _ in ours] == [time_s for time_s, _ in theirs]
-        np.testing.assert_array_equal([pixels for _, pixels in ours], [pixels for _, pixels in theirs])
+ON_THE_CARD = """
+import sys
+import numpy as np
+from reelseek.media.framing import Framing
+from reelseek.media.video import Video
+for span in ((0, np.inf), (2.5, 4.5)):
+    on_card = Video(sys.argv[1], card=0)
+    ours, theirs = (list(video.pictures(1, Framing(), *span)) for video in (on_card, Video(sys.argv[1])))
+    assert on_card.used_card
+    assert [time_s for time_s, _ in ours] == [time_s for time_s, _ in theirs]
+    np.testing.assert_array_equal([pixels for _, pixels in ours], [pixels for _, pixels in theirs])
+"""
+
+
+def test_the_cards_video_engines_give_the_same_pictures(tmp_path):
+    """In a process without torch, as a decoder is."""
+    path = write_video(tmp_path / "a.mp4", seconds=5, size=(1280, 720), options={"g": "16"})
+    assert subprocess.run([sys.executable, "-c", ON_THE_CARD, path], timeout=120).returncode == 0

@@ -7,6 +7,8 @@ from datetime import datetime
 from reelseek.arrays import Floats, Pixels
 from reelseek.media.framing import Framing
 
+CARD_PIXELS = 1280 * 720  # the least for a card's video engines: a core is done with less before they have set up
+
 
 @dataclass(frozen=True)
 class Request:

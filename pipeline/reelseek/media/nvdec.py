@@ -5,13 +5,12 @@ from functools import cache
 import av
 from av.codec.hwaccel import HWAccel
 
-CODECS = {"h264", "hevc", "vp9"}
-MIN_PIXELS = 1280 * 720  # a core decodes smaller pictures before the card has set up
+from reelseek.media.messages import CARD_PIXELS
 
 
 def suits(codec: av.VideoCodecContext, first: av.VideoFrame) -> bool:
     plain = first.format.name == "yuv420p" and not first.interlaced_frame
-    return plain and codec.codec.canonical_name in CODECS and first.width * first.height >= MIN_PIXELS
+    return plain and codec.codec.canonical_name == "h264" and first.width * first.height >= CARD_PIXELS
 
 
 def accelerator(card: int) -> HWAccel | None:
@@ -25,7 +24,10 @@ def _settings(card: int) -> HWAccel:
 
 @cache
 def _context(card: int) -> HWAccel | None:
-    """Kept for the life of the process, or each file would wait for a CUDA context of its own."""
+    """Kept for the life of the process, or each file would wait for a CUDA context of its own.
+
+    FFmpeg refuses a context that torch has set up first, so this works only in a decoder's process.
+    """
     try:
         return _settings(card).create(av.Codec("h264"))
     except (av.FFmpegError, NotImplementedError, ValueError):

@@ -14,7 +14,7 @@ import numpy as np
 
 from reelseek.encoders.catalog import Model
 from reelseek.media.decoder import Decoder
-from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.media.messages import CARD_PIXELS, Chunk, Facts, Request
 from reelseek.runners.backlog import Piece
 from reelseek.runners.outcome import Frames
 
@@ -69,6 +69,7 @@ class Pipeline:
         self._feed, self._model, self._fps, self._precision, self._cores = feed, model, fps, precision, cores
         self._chunks: queue.Queue[tuple[_Work, Chunk]] = queue.Queue(WAITING_CHUNKS)
         self._carried: tuple[_Work, Chunk] | None = None  # what did not fit the last batch
+        self._seen_large = False  # until then, the card's decoders would only crowd the cores
         self._under_way: set[_Work] = set()
         self._closed, self._lock, self._gathering = threading.Event(), threading.Lock(), threading.Lock()
         self._decoders = [Decoder() for _ in range(min(cores, MAX_DECODERS))]
@@ -124,7 +125,7 @@ class Pipeline:
     def _decode(self, decoder: Decoder, card: int | None = None) -> None:
         with decoder:
             while not self._closed.is_set():
-                if piece := self._feed.take():
+                if (card is None or self._seen_large) and (piece := self._feed.take()):
                     self._decode_piece(decoder, _Work(piece), card)
                 else:
                     self._closed.wait(IDLE_S)
@@ -137,6 +138,7 @@ class Pipeline:
                 if message.cuts_s and not work.facts.cuts_s:
                     self._feed.cut(work.piece, message.cuts_s)
                 work.facts = message
+                self._seen_large |= (message.width or 0) * (message.height or 0) >= CARD_PIXELS
                 continue
             with self._lock:
                 work.unfinished += len(message.times_s)

@@ -1,0 +1,95 @@
+"""What one driver sustains, and how an index grows over many small runs. No peer is involved."""
+
+import json
+import resource
+import shutil
+import sys
+import time
+
+import h5py
+import numpy as np
+
+import reelseek
+from measure import DATA, WORK, describe_machine, heading, row, timed
+from reelseek.store import upkeep
+
+FRAMES = 16  # per video, as in MSR-VTT
+RERUNS = 200
+
+
+def usage():
+    own = resource.getrusage(resource.RUSAGE_SELF)
+    return {"cpu_s": own.ru_utime + own.ru_stime, "megabytes": own.ru_maxrss / 1024}
+
+
+def drive(videos, folder):
+    """The real driver, actors, folding tasks and commits. Only the actors' pipeline is replaced, by an instant one."""
+    import ray
+
+    from reelseek.media.messages import Facts
+    from reelseek.runners.ray import encoder, encoding
+
+    class Instant(encoder.Encoder):
+        def exchange(self, pieces):
+            vectors = np.random.default_rng().standard_normal((FRAMES, 512), np.float32).astype(np.float16)
+            for piece in pieces:
+                facts = Facts(piece.entry.uri, duration_s=FRAMES)
+                self.finish(piece, facts, [(np.arange(FRAMES, dtype=float), vectors.copy())])
+            time.sleep(encoder.TURN_S)
+            turn, vectors, self._turn, self._vectors = self._turn, self._vectors, encoder.Turn(), []
+            turn.room = 500
+            return turn, vectors
+
+    encoding._ENCODER = ray.remote(Instant)
+    index = reelseek.Index(folder)
+    assert index.add(videos, method="frame-max", ray="local").failed == 0
+    print(json.dumps(usage() | index.status().runs[0].stages_s))
+
+
+def time_driver(work):
+    heading("videos", "whole run", "of which commits", "and upkeep", "driver's CPU", "per video", "driver's memory")
+    for count in (10_000, 100_000):
+        for number in range(count):
+            (folder := work / f"videos-{count}" / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.mp4").write_bytes(b"x")
+        seconds, spent = timed(sys.executable, __file__, "drive", folder.parent, work / f"index-{count}")
+        times = (f"{each:.1f} s" for each in (seconds, spent["commit"], spent["upkeep"], spent["cpu_s"]))
+        row(f"{count:,}", *times, f"{spent['cpu_s'] / count * 1000:.2f} ms", f"{spent['megabytes']:.0f} MB")
+
+
+def megabytes(index):
+    return sum(path.stat().st_size for path in index.path.rglob("*") if path.is_file()) / 1e6
+
+
+def measure_reruns(work):
+    """Half of the runs add a file, and half change one."""
+    with h5py.File(DATA / "charades" / "videos.h5") as source:
+        arrays = [source[name][:] for name in source]
+    (folder := work / "features").mkdir()
+    index, fresh = reelseek.Index(work / "grown"), reelseek.Index(work / "fresh")
+    for number, array in enumerate(arrays[RERUNS:]):
+        np.save(folder / f"{number}.npy", array)
+    index.add(features=folder)
+    began = time.perf_counter()
+    for number, array in enumerate(arrays[:RERUNS]):
+        np.save(folder / (f"{number}.npy" if number % 2 else f"new-{number}.npy"), array)
+        assert index.add(features=folder).indexed == 1
+    each_s, before, upkeep.KEEP_S = (time.perf_counter() - began) / RERUNS, megabytes(index), 0
+    index.add(features=folder)
+    fresh.add(features=folder)
+    heading("one-file runs", "each", "with old versions", "once they expire", "a fresh index", "ratio")
+    sizes = before, megabytes(index), megabytes(fresh)
+    row(RERUNS, f"{each_s:.2f} s", *(f"{size:.1f} MB" for size in sizes), f"{sizes[1] / sizes[2]:.2f}")
+
+
+def main():
+    describe_machine()
+    shutil.rmtree(work := WORK / "scale", ignore_errors=True)
+    work.mkdir(parents=True)
+    measure_reruns(work)
+    time_driver(work)
+    shutil.rmtree(work)
+
+
+if __name__ == "__main__":
+    drive(*sys.argv[2:]) if sys.argv[1:] else main()
