@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schemas benchmark
+TOOLS := $(abspath $(VENV))/tools
+
+.PHONY: demo test tools lint schemas benchmark gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/reelseek demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest
+
+tools: $(VENV)/.installed
+	micromamba create --quiet --yes --prefix "$(TOOLS)" --channel conda-forge seaweedfs kustomize
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -19,9 +24,20 @@ lint: $(VENV)/.installed-dev
 schemas: $(VENV)/.installed
 	$(BIN)/python -m reelseek.schemas schemas
 
-benchmark: $(VENV)/.installed
+benchmark: $(VENV)/.installed-dev
+	$(BIN)/pip install "ray[data]"
 	$(BIN)/python benchmarks/indexing.py
 	$(BIN)/python benchmarks/interfaces.py
+	$(BIN)/python benchmarks/cluster.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/grounding.py
+
+# Installs nothing: $(PYTHON) must already have the libraries.
+gpu: export PYTHONPATH := $(CURDIR)/pipeline:$(PYTHONPATH)
+gpu:
+	$(PYTHON) -m pytest tests/gpu
+	$(PYTHON) benchmarks/gpu.py
+	$(PYTHON) benchmarks/grounding.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -63,7 +63,7 @@ setup_commands:
 
 # A worker may start weeks after the head, and must install the versions that the head has.
 head_setup_commands:
-  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray]' ray==2.61.0 boto3
+  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray]' ray==2.61.0
   - ~/venv/bin/pip freeze --exclude reelseek > /home/ubuntu/versions.txt
 cluster_synced_files: [/home/ubuntu/versions.txt]
 worker_setup_commands:
