@@ -63,7 +63,7 @@ class EncodingRunner:
         encoding = backlog.waiting or any(member.held for member in self._fleet.members)
         if not encoding or time.monotonic() > self._batch_due:
             self._close_batch()
-        storing.launch(max(self._fleet.cpus // 2, 2))
+        storing.launch(max(self._fleet.cpus // 2, 1))
         while storing.left_out:
             backlog.redo(storing.left_out.pop()[0], part_s=None)
         return storing.collect(0)

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -60,6 +62,7 @@ def ray_session(address: str) -> Iterator[None]:
         environment, options = QUIET, dict[str, Any]()
         if address == LOCAL:
             environment = private_environment(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reelseek"))))
+            environment["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
             options = {"num_cpus": usable_cores(), "include_dashboard": False}
         elif address != "auto":
             _knock(address)
@@ -72,7 +75,8 @@ def ray_session(address: str) -> Iterator[None]:
             stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(patch.object(worker, "print_to_stdstream", _log))
         stack.callback(ray.shutdown)
-        with patch.dict(os.environ, environment), _own_signals():
+        with patch.dict(os.environ, environment), _own_signals(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs
             AuthenticationTokenLoader.instance().reset_cache()  # it may hold the token of the last session
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)

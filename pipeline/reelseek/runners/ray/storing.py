@@ -38,6 +38,9 @@ class _Stored:
     outcomes: list[Outcome] = field(default_factory=list)
     fragments: list[dict[str, Fragment]] = field(default_factory=list)
     complaints: dict[str, str] = field(default_factory=dict)
+    # While actors hold the cores, Ray ends idle workers, and each batch would pay for a new one's imports.
+    # It spares a worker that owns an object which is still referred to.
+    keepsake: Any = field(default_factory=lambda: ray.put(None))
 
 
 @ray.remote(max_retries=0)
@@ -71,11 +74,14 @@ class Storing:
         self._stage, self._generation, self._witness = stage, generation, witness
         self._task = _store.options(num_cpus=cpus_per_task, scheduling_strategy="SPREAD")
         self._deaths: Counter[str] = Counter()
+        self._keepsakes: deque[Any] = deque()
         self.waiting: deque[list[Item]] = deque()
         self.running: dict[Any, list[Item]] = {}
         self.left_out: list[Item] = []  # by the stage, which gave no outcome for them
 
     def launch(self, limit: int) -> None:
+        while len(self._keepsakes) > limit:
+            self._keepsakes.popleft()
         while self.waiting and len(self.running) < limit:
             items = self.waiting.popleft()
             keys = [self._generation.new_key() for _ in items]
@@ -91,6 +97,7 @@ class Storing:
                 stored: _Stored = ray.get(ready[0])
         except RayError:
             return self._again(items)
+        self._keepsakes.append(stored.keepsake)
         check_unseen(stored.complaints)
         written = [outcome.content.key for outcome in stored.outcomes if isinstance(outcome.content, Written)]
         self._generation.adopt(stored.fragments, written)
@@ -107,6 +114,7 @@ class Storing:
         return []
 
     def close(self) -> None:
+        self._keepsakes.clear()
         for task in self.running:
             ray.cancel(task, force=True)
 
