@@ -40,6 +40,22 @@ def time_reading(size, index, queries):
     both(f"retrieve 542 sentences, {size}", index, arguments, lambda: index.retrieve_to(queries, output))
 
 
+def time_large_jobs(size, index, features, queries):
+    """Each once, as a command."""
+    retrieve, ray = ["retrieve", queries, "--output", index.path.parent / "results.jsonl"], ["--ray", "local"]
+    jobs = {
+        "retrieve --ray local": [*retrieve, *ray],
+        "retrieve --propagate": [*retrieve, "--propagate"],
+        "reprocess": ["reprocess"],
+        "reprocess --method": ["reprocess", "--method", "authors-charades"],
+        "reprocess --method --ray local": ["reprocess", "--method", "default", *ray],
+    }
+    for label, arguments in jobs.items():
+        row(f"{label}, {size}", f"{timed(*REELSEEK, *arguments, '--index', index.path, '--json')[0]:.3g} s", "")
+    seconds, _ = timed(*REELSEEK, "index", "--features", features, "--index", f"{index.path}-ray", *ray, "--json")
+    row(f"index --features --ray local, {size}", f"{seconds:.3g} s", "")
+
+
 def repeated_charades(file, copies):
     """Real embeddings, disturbed a little so that no two videos are the same."""
     rng = np.random.default_rng(0)
@@ -73,6 +89,7 @@ def main():
         size = f"{report['indexed']:,} videos"
         row(f"index --features, {size}", f"{seconds:.3g} s", "")
         time_reading(size, index, queries)
+        time_large_jobs(size, index, features, queries)
     shutil.rmtree(work)
 
 

@@ -1,10 +1,11 @@
 """What one driver sustains, and how an index grows over many small runs. No peer is involved."""
 
 import json
-import resource
+import re
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -18,8 +19,8 @@ RERUNS = 200
 
 
 def usage():
-    own = resource.getrusage(resource.RUSAGE_SELF)
-    return {"cpu_s": own.ru_utime + own.ru_stime, "megabytes": own.ru_maxrss / 1024}
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())  # getrusage would give the parent's
+    return {"cpu_s": time.process_time(), "megabytes": int(peak[1]) / 1024}
 
 
 def drive(videos, folder):

@@ -18,6 +18,7 @@ from reelseek.places.clients import check_reachable
 from reelseek.tabular import Record, read_records
 
 MAX_CHARACTERS = 10_000  # far beyond any encoder's context; the rest is not even tokenised
+VECTORS_AT_ONCE = 4096
 
 QueryInput: TypeAlias = str | os.PathLike[str] | Iterable[Any] | Mapping[Any, Any] | pa.Table
 
@@ -43,6 +44,9 @@ def as_queries(given: QueryInput) -> Queries:
     """A string is a file's path. Queries with no id are numbered from 0."""
     if isinstance(given, str | os.PathLike):
         return _from_file(locate(given) if "://" in os.fspath(given) else os.fspath(given))
+    if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "fiu" and len(given):
+        ids = list(map(str, range(len(given))))
+        return Queries(ids, vectors=_unit(given, ids))
     if isinstance(given, pa.Table):
         given = given.to_pylist()
     if isinstance(given, Mapping):
@@ -94,4 +98,7 @@ def _unit(vectors: Floats, ids: list[str]) -> Floats:
     usable = np.isfinite(vectors).all(axis=1) & vectors.any(axis=1)
     if not usable.all():
         raise UsageError(f"the vector of query '{ids[usable.argmin()]}' is zero, NaN or infinite")
-    return rescale(vectors.astype(np.float64)).astype(np.float32)
+    units = np.empty(vectors.shape, np.float32)
+    for at in range(0, len(vectors), VECTORS_AT_ONCE):
+        units[at : at + VECTORS_AT_ONCE] = rescale(vectors[at : at + VECTORS_AT_ONCE].astype(np.float64))
+    return units

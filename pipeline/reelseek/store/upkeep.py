@@ -22,8 +22,12 @@ def compact(table: Table) -> None:
     for group in list(_groups(table.dataset.get_fragments())) if table.dataset is not None else ():
         rows, deleted = sum(f.physical_rows for f in group), sum(f.num_deletions for f in group)
         nearly_full = len(group) > 2 and sum(map(_size, group)) > SHARD_BYTES / 2
-        if len(group) >= WORTH_MERGING or nearly_full or deleted > WORTH_PURGING * rows:
-            table.change(partial(_merge, {fragment.fragment_id for fragment in group}, rows), commits=2)
+        if not (nearly_full or deleted > WORTH_PURGING * rows):
+            if len(group) < WORTH_MERGING:
+                continue
+            while len(group) > 2 and _size(group[0]) > 2 * sum(map(_size, group[1:])):
+                group = group[1:]  # or each few small runs would write all of it again
+        table.change(partial(_merge, {fragment.fragment_id for fragment in group}, rows), commits=2)
 
 
 def _merge(chosen: set[int], rows: int, dataset: lance.LanceDataset) -> None:
