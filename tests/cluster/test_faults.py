@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import reelseek
-from footage import write_video
+from footage import scenes, write_hdf5, write_video
 from probes import assert_same, finish, reading_alongside, searchable, start, wait_for
 from reelseek.store.root import latest_root
 from s3server import KEY, SECRET
@@ -135,5 +135,12 @@ def test_a_worker_that_cannot_see_ends_the_job(cluster, launch, footage, index, 
             error = finish(launch(source, target), code=1)["error"]
             assert f"cannot see the {what}" in error and KEY not in error and SECRET not in error
             assert (target.status().failed, target.status().runs[0].error) == (0, error)
+        features = reelseek.Index(f"{prefix}/features")
+        features.add(features=write_hdf5(index.path / "f.h5", {"a": scenes(0, 9)}))
+        while cluster.workers:
+            cluster.remove(cluster.workers.pop())
+        with pytest.raises(reelseek.ReelseekError, match=r"^the worker on .*: cannot open version"):
+            features.retrieve(scenes(1, 4), ray=cluster.address)
     finally:
         cluster.remove(node)
+        cluster.workers = cluster.workers or [cluster.add(num_cpus=1) for _ in range(2)]

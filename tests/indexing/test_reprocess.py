@@ -130,7 +130,8 @@ def test_an_interrupted_rebuild_resumes_and_another_target_replaces_it(index, vi
 def test_naming_the_present_settings_drops_an_unfinished_rebuild(index, videos):
     videos.rename(videos.with_name("away"))
     assert index.reprocess(fps=2).switched is False
-    assert "was dropped" in index.reprocess(fps=1).notes[0]
+    assert "drops the unfinished rebuild" in index.reprocess(method="paper", dry_run=True).notes[0]
+    assert "drops the unfinished rebuild" in index.reprocess(fps=1).notes[0]
     assert (index.status().rebuilding, len(searchable(index))) == (None, 3)
 
 
@@ -162,3 +163,41 @@ def test_features_take_a_new_method_but_no_new_rate(tmp_path, monkeypatch):
     assert counts(index.reprocess(method="frame-max")) == {"indexed": 2}
     assert index.search(arrays["long"][450])[0].score == pytest.approx(1)
     assert np.isclose(index.status().duration_s, 460)
+
+
+def test_a_run_from_another_folder_reads_the_sources_as_they_were_meant(videos, tiny_model, tmp_path, monkeypatch):
+    write_video(videos / "private" / "p.mp4", seed=7)
+    write_video(tmp_path / "listed.mp4", seed=8)
+    (tmp_path / "lists").mkdir()
+    monkeypatch.chdir(tmp_path)
+    index = reelseek.Index("index")
+    index.add("videos", exclude="videos/private", model=tiny_model)
+    for manifest, label in (("first", "wrong"), ("second", "other"), ("first", "right")):
+        (tmp_path / "lists" / f"{manifest}.csv").write_text(f"uri,video_id\nlisted.mp4,{label}")
+        index.add(f"lists/{manifest}.csv")
+    monkeypatch.chdir("/")
+    report = index.reprocess()
+    assert (counts(report), report.source_errors) == ({"unchanged": 4}, [])
+    assert {hit.video_id for hit in index.search("x")} == {"a", "b", "c", "right"}
+
+
+def test_a_removed_folder_is_no_longer_scanned(index, videos):
+    index.remove(videos)
+    write_video(videos / "new.mp4", seed=7)
+    assert (counts(index.reprocess()), index.status().sources) == ({}, [])
+
+
+def test_new_weights_under_the_old_name(videos, tiny_model, other_model, tmp_path):
+    index, model = reelseek.Index(tmp_path / "index"), shutil.copytree(tiny_model, tmp_path / "model")
+    index.add(videos, model=model)
+    assert counts(index.reprocess(model=model)) == {"unchanged": 3}
+    shutil.copytree(other_model, model, dirs_exist_ok=True)
+    assert index.reprocess(model=model).switched
+    assert_as_fresh(index, videos, model=other_model)
+
+
+def test_a_dropped_video_on_an_unplugged_drive_stays_listed(index, videos, tmp_path):
+    (videos / "drive").symlink_to(write_video(tmp_path / "drive" / "d.mp4", seed=7).parent)
+    index.add(videos)
+    (tmp_path / "drive").rename(tmp_path / "away")
+    assert index.reprocess(fps=2, drop_unreadable=True).failed == index.status().failed == 1

@@ -174,3 +174,17 @@ def test_a_living_writer_keeps_its_lease(s3, prefix, monkeypatch):
         with pytest.raises(IndexBusyError, match=f"process {os.getpid()} on"), lease.lease(prefix):
             pass
         check()
+
+
+def test_prefixes_that_look_like_globs_or_files(s3, prefix, videos, tiny_model, tmp_path):
+    index = reelseek.Index(tmp_path / "index")
+    sources = s3.upload(videos, f"{prefix}/day [1]") + "/a*", s3.upload(videos, f"{prefix}/clips.ts") + "/"
+    assert index.add(sources, model=tiny_model).indexed == 4
+    report = index.reprocess()
+    assert (counts(report), report.source_errors) == ({"unchanged": 4}, [])
+
+
+@pytest.mark.parametrize(("name", "value"), [("AWS_ENDPOINT_URL", "127.0.0.1:1"), ("AWS_ACCESS_KEY_ID", f"{KEY}\n")])
+def test_a_misspelt_variable_is_named(prefix, name, value):
+    result = run("status", "--index", prefix, **{name: value})
+    assert (result.returncode, result.stderr.split()[1]) == (2, name)

@@ -58,8 +58,8 @@ class ImageEncoder:
 class TextEncoder:
     """Runs in float32: queries are few, and a score should not depend on the machine that asks."""
 
-    def __init__(self, model: Model) -> None:
-        self._hardware = Hardware(pick_hardware().device, torch.float32)
+    def __init__(self, model: Model, on_cpu: bool = False) -> None:
+        self._hardware = Hardware(torch.device("cpu") if on_cpu else pick_hardware().device, torch.float32)
         with _loading(model):
             self._tower = _implementation(model).TextTower(model, self._hardware)
         self._tokenizer = self._tower.tokenizer

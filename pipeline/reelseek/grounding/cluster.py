@@ -9,7 +9,7 @@ from ray.exceptions import RayError
 
 from reelseek.errors import ReelseekError
 from reelseek.grounding.work import ModelSpec, Prediction, Unit, failures
-from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, Fleet, Member, cores_per_gpu
+from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, Fleet, share_of_cores
 from reelseek.runners.ray.sight import check_unseen, unseen_files, worker_errors
 
 UNITS_PER_CALL = 8  # the next video is decoded meanwhile only within a call
@@ -18,7 +18,7 @@ WORTH_A_NODE = 32  # units waiting per actor
 
 class _Grounder:
     def __init__(self, spec: ModelSpec, cores: int | None) -> None:
-        self._spec, self._cores = spec, cores or cores_per_gpu()
+        self._spec, self._cores = spec, cores or share_of_cores()
         self._grounder: Any = None
 
     def ground(self, units: list[Unit]) -> tuple[list[Prediction], dict[str, str]]:
@@ -43,9 +43,9 @@ class ActorPool:
     def __init__(self, spec: ModelSpec, elastic: bool) -> None:
         self._spec, self._fleet = spec, Fleet(self._hire, elastic, one_per_node=True)
 
-    def _hire(self, options: dict[str, Any], cores: int | None) -> Member:
+    def _hire(self, options: dict[str, Any], cores: int | None) -> tuple[Any, Any]:
         actor = _GROUNDER.options(**options).remote(self._spec, cores)
-        return Member(actor, on_gpu=cores is None, call=actor.ground.remote([]))
+        return actor, actor.ground.remote([])
 
     def run(self, units: Sequence[Unit]) -> Iterator[Prediction]:
         fleet, waiting, deaths = self._fleet, deque(units), Counter[Unit]()

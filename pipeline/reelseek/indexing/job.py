@@ -16,7 +16,7 @@ from reelseek.indexing.plan import Plan, make_plan
 from reelseek.indexing.report import Estimate, Report
 from reelseek.indexing.rows import record
 from reelseek.indexing.run import Run
-from reelseek.media.entries import Entry, Listing
+from reelseek.media.entries import Entry, Listing, to_uri
 from reelseek.media.messages import Facts
 from reelseek.media.sources import list_sources
 from reelseek.runners.outcome import Outcome
@@ -44,10 +44,12 @@ def index_sources(run: Run, sources: Sequence[str | os.PathLike[str]], options: 
     with run.writing() as writer:
         update.plan(writer.root, writer.live.rows, writer.live.schema)
         writer.live.settings, model = update.bind()
+        here = to_uri(os.getcwd())
         for source, kind in listing.scanned.items():
             if kind != "file" or options.features:
                 overruled = options.features and bool(options.model or options.fps)
-                writer.sources[source] = Source(kind, options.features, list(options.exclude), overruled)
+                writer.sources.pop(source, None)  # where manifests disagree, the one indexed last has the last word
+                writer.sources[source] = Source(kind, options.features, list(options.exclude), here, overruled)
         update.settle(writer)
         update.encode(writer, model)
     return run.finished()

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from functools import cache
 
+from reelseek.errors import UnreachableError
 from reelseek.indexing.rows import path_of
 from reelseek.media.entries import Entry, Listing, to_path
 from reelseek.places.addresses import is_remote
@@ -50,6 +51,8 @@ class Departures:
             (look if is_remote(path := path_of(row)) else os.lstat)(path)
         except (FileNotFoundError, NotADirectoryError):
             return True
+        except UnreachableError:
+            raise
         except OSError:
             return False
         return path in self._opened  # the file is there, and this array is not among its own

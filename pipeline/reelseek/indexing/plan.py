@@ -130,7 +130,7 @@ class _Planner:
             covered = row.indexed_from in listing.scanned or any(is_within(path_of(row), f) for f in folders)
             if not (covered and departures.is_gone(row)):
                 continue
-            if row.video_key is None or to_path(row.anchor_folder) in inhabited:
+            if row.fingerprint is None or to_path(row.anchor_folder) in inhabited:
                 self.plan.drop.append(uri)
                 self.plan.removed += row.video_key is not None
             else:

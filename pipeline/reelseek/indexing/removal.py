@@ -25,6 +25,8 @@ def remove_videos(folder: str, targets: Sequence[str | os.PathLike[str]], undo: 
             else:  # the row stays, with its fingerprint, so that later scans know the file even if it moves
                 cleared = replace(row, video_key=None, frame_count=0, moment_count=0, failure_reason=None)
                 writer.live.put(replace(cleared, index_state=REMOVED, retry_next_run=False, metadata={}))
+        for place in () if undo else (to_uri(locate(target)) for target in targets):  # `reprocess` must not refill it
+            writer.sources = {name: source for name, source in writer.sources.items() if not is_within(name, place)}
         writer.commit()
         writer.tidy()
     return sorted(row.uri for row in changing)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 from reelseek.binding import bind_model
 from reelseek.encoders.catalog import Model
@@ -13,7 +14,7 @@ from reelseek.indexing.options import Options
 from reelseek.indexing.report import Estimate, Report
 from reelseek.indexing.rows import path_of
 from reelseek.indexing.run import Run
-from reelseek.media.entries import Listing, read_error, to_uri
+from reelseek.media.entries import Listing, read_error, to_path, to_uri
 from reelseek.media.features import FEATURE_SUFFIXES
 from reelseek.media.folders import is_within
 from reelseek.media.sources import list_sources
@@ -31,6 +32,8 @@ def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
         live = writer.live
         wanted, model = _wanted(writer.root, live.rows, options)
         updates = _scan(run, writer.root, live.rows, options)
+        if _drops_rebuild(run, writer.root, wanted, options):
+            writer.abandon()
         if "frames" not in writer.root.tables:  # nothing is stored, so nothing has to be made again
             live.settings = wanted
             run.commit(writer)
@@ -39,9 +42,6 @@ def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
                 update.plan(writer.root, live.rows, live.schema)
                 update.settle(writer)
             _rebuild(run, writer, wanted, model, updates, drop_unreadable)
-        elif writer.root.staged and (options.model or options.fps or options.method):
-            run.report.notes.append(f"the unfinished rebuild with {writer.root.staged.settings} was dropped")
-            writer.abandon()
         if not _needs_rebuild(writer.root.settings, wanted):
             live.settings = wanted  # the same weights may have a new name
         run.commit(writer)
@@ -80,6 +80,7 @@ def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> R
     snapshot = Snapshot(run.folder, root)
     rows = {row.uri: row for row in from_table(snapshot.videos)}
     wanted, model = _wanted(root, rows, options)
+    _drops_rebuild(run, root, wanted, options)
     updates, estimates = _scan(run, root, rows, options), []
     for update in updates:
         plan = update.plan(root, rows, snapshot.videos.schema)
@@ -118,33 +119,47 @@ def _wanted(root: Root, rows: dict[str, VideoRow], options: Options) -> tuple[Se
     """The settings to end with, and the model if the videos must be encoded again."""
     stored = root.settings
     wanted = replace(stored, method=options.method or stored.method, fps=float(options.fps or stored.fps))
-    if options.model in (None, stored.model) and wanted.fps == stored.fps:
+    if options.model is None and wanted.fps == stored.fps:
         return wanted, None
-    if features := next((row for row in rows.values() if row.video_key is not None and _is_features(row)), None):
+    if options.model:  # even under its old name, it may have new weights
+        wanted = replace(wanted, model=options.model, model_digest=None, width=None)
+    features = next((row for row in rows.values() if row.video_key is not None and _is_features(row)), None)
+    if features and (wanted.model, wanted.fps) == (stored.model, stored.fps):
+        return replace(stored, method=wanted.method), None
+    if features:
         raise ReelseekError(
             f"the index holds ready-made features, such as {features.uri}, which cannot be encoded again; "
             "only --method can change, so index new features into another index"
         )
-    if options.model not in (None, stored.model):
-        wanted = replace(wanted, model=options.model, model_digest=None, width=None)
     wanted, model = bind_model(wanted)
     return (wanted, None) if same_frames(stored, wanted) else (replace(wanted, precision="float16"), model)
+
+
+def _drops_rebuild(run: Run, root: Root, wanted: Settings, options: Options) -> bool:
+    """Asking for any settings but those of an unfinished rebuild ends it."""
+    if drops := bool(
+        root.staged and root.staged.settings != wanted and (options.model or options.fps or options.method)
+    ):
+        run.report.notes.append(f"this run drops the unfinished rebuild with {root.staged and root.staged.settings}")
+    return drops
 
 
 def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:
     """One update for video, and one for features if there are any."""
     kept = [row for row in rows.values() if row.index_state != REMOVED]
     sources = {
-        row.indexed_from: Source("file", _is_features(row), []) for row in kept if row.indexed_from not in root.sources
+        row.indexed_from: Source("file", _is_features(row), [], "")
+        for row in kept
+        if row.indexed_from not in root.sources
     } | root.sources
     listings = {False: Listing()} if not sources or not all(s.features for s in sources.values()) else {}
     with run.timing("scan"):
         for name, source in sources.items():
             listing = listings.setdefault(source.features, Listing())
             try:
-                list_sources(
-                    [name], features=source.features, exclude=source.exclude, progress=run.progress, into=listing
-                )
+                given, here = name + "/" * (source.kind == "folder"), to_path(source.working_folder)
+                kind: dict[str, Any] = {"features": source.features, "exclude": source.exclude}
+                list_sources([given], **kind, progress=run.progress, into=listing, here=here)
             except (ReelseekError, OSError) as error:
                 listing.problems[name] = str(error) if isinstance(error, ReelseekError) else read_error(error)
     # A source whose videos have all moved elsewhere or been removed is no longer missed.

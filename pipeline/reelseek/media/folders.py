@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from reelseek.media.entries import Entry, read_error, to_uri
 from reelseek.places.addresses import is_remote
-from reelseek.places.listing import objects_below
+from reelseek.places.listing import has_objects, objects_below
 
 CLUTTER = {
     *("$recycle.bin", "recycler", "recycled", "#recycle", "@recycle", "network trash folder", "lost+found"),
@@ -21,13 +21,13 @@ CLUTTER = {
 class Excluder:
     """Matches `--exclude` globs, in any letter case, against paths and the folders they lie in."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
+    def __init__(self, patterns: Sequence[str], here: str = "") -> None:
         self._below, self._absolute = [], []
         for pattern in patterns:
             if is_remote(pattern):
                 self._absolute.append(pattern.rstrip("/").lower())
             elif "/" in pattern.rstrip("/") and not pattern.startswith("*"):
-                self._absolute.append(os.path.realpath(os.path.expanduser(pattern)).lower())
+                self._absolute.append(os.path.realpath(os.path.join(here, os.path.expanduser(pattern))).lower())
             if not os.path.isabs(pattern):
                 self._below.append("*/" + re.sub(r"^(\*+/|\./)+", "", pattern).rstrip("/").lower())
 
@@ -46,7 +46,7 @@ def split_glob(pattern: str) -> tuple[str, list[str]]:
     fixed = 0
     while fixed < len(parts) - 1:
         folder = os.sep.join(parts[: fixed + 1])
-        if re.search(r"[*?[]", parts[fixed]) and not os.path.isdir(folder):
+        if re.search(r"[*?[]", parts[fixed]) and not (has_objects if is_remote(pattern) else os.path.isdir)(folder):
             break
         fixed += 1
     folder = os.sep.join([*parts[:fixed], ""])

@@ -19,8 +19,8 @@ from reelseek.tabular import TEXT_SUFFIXES, read_records
 LOOKS_AT_ONCE = 32
 
 
-def read_manifest(path: str) -> Iterator[Entry]:
-    return look_at_all(_entries(path))
+def read_manifest(path: str, here: str = "") -> Iterator[Entry]:
+    return look_at_all(_entries(path, here))
 
 
 def look_at_all(entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -30,7 +30,7 @@ def look_at_all(entries: Iterator[Entry]) -> Iterator[Entry]:
             yield from (pool.map if any(is_remote(entry.path) for entry in some) else map)(Entry.look, some)
 
 
-def _entries(path: str) -> Iterator[Entry]:
+def _entries(path: str, here: str) -> Iterator[Entry]:
     suffix = os.path.splitext(path)[1].lower()
     records, separator = read_records(path, "uri")
     if suffix in TEXT_SUFFIXES:
@@ -49,7 +49,7 @@ def _entries(path: str) -> Iterator[Entry]:
         if not isinstance(uri, str) or not uri.strip():
             raise ReelseekError(f"{path}, row {number}: 'uri' must be a file's path, not {uri or 'empty'}")
         try:
-            file = _locate(uri.strip(), os.path.dirname(path))
+            file = _locate(uri.strip(), os.path.dirname(path), here)
         except (UsageError, UnicodeError) as error:
             raise ReelseekError(f"{path}, row {number}: {error}") from error
         yield Entry(
@@ -60,14 +60,16 @@ def _entries(path: str) -> Iterator[Entry]:
         )
 
 
-def _locate(uri: str, folder: str) -> str:
+def _locate(uri: str, folder: str, here: str) -> str:
     """A relative path starts at the manifest; where nothing lies there, at the working directory."""
     path = os.path.expanduser(to_path(uri))
     if is_remote(folder) and "://" not in path and not os.path.isabs(path):
         bucket, key = split_address(folder)
         return locate(bucket + os.path.normpath(os.path.join("/", key, path)))
-    beside = os.path.join(folder, path)
-    return locate(path if "://" in path or (not os.path.lexists(beside) and os.path.exists(path)) else beside)
+    if "://" in path:
+        return locate(path)
+    beside, working = os.path.join(folder, path), os.path.join(here, path)
+    return locate(working if not os.path.lexists(beside) and os.path.exists(working) else beside)
 
 
 def _plain(value: Any) -> Any:

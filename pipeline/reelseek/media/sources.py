@@ -32,12 +32,16 @@ def list_sources(
     exclude: Sequence[str] = (),
     progress: Progress = silent,
     into: Listing | None = None,
+    here: str = "",
 ) -> Listing:
-    """A source that yields nothing readable is listed under `problems`. A malformed manifest raises."""
-    listing, excluded = into or Listing(), Excluder(exclude)
+    """A source that yields nothing readable is listed under `problems`. A malformed manifest raises.
+
+    `here` stands in for the working directory, in exclusions and manifests.
+    """
+    listing, excluded = into or Listing(), Excluder(exclude, here)
     with FeatureReader() as reader:
         for given in sources:
-            source, kind, found = _expand(os.fspath(given), features, excluded, listing.problems)
+            source, kind, found = _expand(os.fspath(given), features, excluded, listing.problems, here)
             entries: list[Entry] = []
             for entry in found:
                 entries.extend(reader.videos_in(entry) if features else [entry])
@@ -53,7 +57,7 @@ def list_sources(
 
 
 def _expand(
-    given: str, features: bool, excluded: Excluder, problems: dict[str, str]
+    given: str, features: bool, excluded: Excluder, problems: dict[str, str], here: str
 ) -> tuple[str, str, Iterator[Entry]]:
     path, pattern = locate(given), list[str]()
     suffix, folder = os.path.splitext(path)[1].lower(), os.path.dirname(path)
@@ -76,7 +80,7 @@ def _expand(
     if suffix in FEATURE_SUFFIXES and not features:
         raise UsageError(f"{given} holds features, not video: index it with --features")
     if suffix in TEXT_SUFFIXES | TABLE_SUFFIXES and exists:
-        kind, entries = "manifest", read_manifest(path)
+        kind, entries = "manifest", read_manifest(path, here)
     else:
         kind, entries = "file", iter([Entry(path, source).look()])
     return source, kind, (entry for entry in entries if not excluded(entry.path, _below(entry.path, folder)))

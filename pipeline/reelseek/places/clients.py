@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
-from reelseek.errors import UnreachableError
+from reelseek.errors import UnreachableError, UsageError
 from reelseek.places.addresses import is_remote, split_address
 
 PATIENCE_S = 60  # how long a store may be down in the middle of a job
@@ -38,12 +38,22 @@ def _options(bucket: str) -> dict[str, str]:
     return {"endpoint": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
 
 
+def _check_environment() -> None:
+    """The clients would panic at these."""
+    for name, value in os.environ.items():
+        if name in ENDPOINT_VARIABLES and value and not re.fullmatch(r"https?://[!-~]+", value):
+            raise UsageError(f"{name} must be an address that starts with https:// or http://")
+        if name.startswith("AWS_") and not value.isprintable():
+            raise UsageError(f"{name} holds a line break or another control character")
+
+
 @cache
 def client(bucket: str, patience_s: int = PATIENCE_S) -> Any:
     from obstore.store import LocalStore, from_url
 
     if not bucket:
         return LocalStore()
+    _check_environment()
     options: dict[str, Any] = _options(bucket)
     if bucket.startswith("s3:") and not {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"} & os.environ.keys():
         from obstore.auth.boto3 import Boto3CredentialProvider  # obstore alone knows nothing of profiles
@@ -76,7 +86,7 @@ def asking(uri: str, patience_s: int = PATIENCE_S) -> Iterator[tuple[Any, str]]:
     try:
         yield client(bucket, patience_s), key
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, UsageError) or (isinstance(error, OSError) and error.errno):
             raise
         raise _as_os_error(error, bucket) from None
 

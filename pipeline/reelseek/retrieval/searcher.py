@@ -68,13 +68,14 @@ class Searcher:
         step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(search.top_k, len(rows)), 1))
         pool = placement.pool()
         text_pool = pool if len(queries) > step else InlinePool()  # for a few, workers need not load the model
+        on_worker = not isinstance(text_pool, InlinePool)
         cut: dict[str, int] = {}
 
         def block(at: int) -> pa.RecordBatch:
             part = queries[at : at + step]
             vectors = np.zeros((len(part), 0), np.float32) if part.vectors is None else part.vectors
             if part.texts is not None and len(rows):
-                ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], self._settings)
+                ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], self._settings, on_worker)
                 cut.update((part.ids[position], limit) for position in too_long)
             positions, scores = self._rank(vectors, scan, pool)
             return self._records(part, rows[positions], scores, self._spans(vectors, rows[positions], pool))
@@ -145,4 +146,5 @@ def _in_order(function: Callable[[Item], Result], items: Iterable[Item], pool: P
         while running:
             yield running.popleft().result()
     finally:
+        pool.close()
         threads.shutdown(cancel_futures=True)

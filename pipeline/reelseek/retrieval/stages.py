@@ -30,17 +30,17 @@ class Scan:
 
 
 @lru_cache(maxsize=2)
-def _text_encoder(settings: Settings) -> "TextEncoder":
+def _text_encoder(settings: Settings, on_cpu: bool) -> "TextEncoder":
     _, model = bind_model(settings)
 
     from reelseek.encoders.towers import TextEncoder
 
-    return TextEncoder(model)
+    return TextEncoder(model, on_cpu)
 
 
-def encode_texts(texts: list[str], settings: Settings) -> tuple[Floats, list[int], int]:
+def encode_texts(texts: list[str], settings: Settings, on_worker: bool) -> tuple[Floats, list[int], int]:
     """Their vectors, the positions of those that were cut, and the number of tokens that the model reads."""
-    encoder = _text_encoder(settings)
+    encoder = _text_encoder(settings, on_worker)  # a task has reserved no GPU
     return *encoder.encode([text[:MAX_CHARACTERS] for text in texts]), encoder.context_length
 
 

@@ -22,12 +22,18 @@ class Pool(Protocol):
     def map(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> Iterator[Result]:
         """`function(part, *shared)` for each part, in order."""
 
+    def close(self) -> None:
+        """End the maps that other threads are waiting on."""
+
 
 class InlinePool:
     width = 1
 
     def map(self, function: Callable[..., Result], parts: Iterable[Any], *shared: Any) -> Iterator[Result]:
         return (function(part, *shared) for part in parts)
+
+    def close(self) -> None:
+        """No other thread uses it."""
 
 
 class Placement:
@@ -62,7 +68,7 @@ class Placement:
     def stage(
         self, stage: Callable[[Sequence[Any]], Iterator[Outcome]], items: list[Any], into: Generation, witness: str
     ) -> Runner:
-        if self._on_ray():
+        if into.settings and into.settings.width and self._on_ray():  # with no width yet, no file could be read
             from reelseek.runners.ray.storing import TaskRunner
 
             return TaskRunner(stage, items, into, witness)

@@ -42,6 +42,7 @@ class Source:
     kind: str
     features: bool
     exclude: list[str]
+    working_folder: str  # where relative exclusions, and a manifest's paths, may start
     overruled: bool = False  # the model or rate was given, in place of what its feature files say
 
 

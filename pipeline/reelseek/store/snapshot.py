@@ -24,13 +24,16 @@ KEYS_PER_READ = 1000
 class Snapshot:
     def __init__(self, folder: str, root: Root, cache_bytes: int = CACHE_BYTES) -> None:
         self.folder, self.root = folder, root
-        self.tables = {role: open_table(folder, table) for role, table in root.tables.items()}
         self._shards: dict[int, Shard] = {}
         self._room_bytes = cache_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travels as its root. A worker opens the tables once, however many tasks bring it."""
         return _reopen, (self.folder, pickle.dumps(self.root))
+
+    @cached_property
+    def tables(self) -> dict[str, lance.LanceDataset]:
+        return {role: open_table(self.folder, table) for role, table in self.root.tables.items()}
 
     @cached_property
     def videos(self) -> pa.Table:

@@ -1,4 +1,4 @@
-"""On the test cluster's path: makes decoder processes misbehave at files with certain names."""
+"""On the test clusters' path: makes decoders misbehave at files with certain names, and mends the autoscaler."""
 
 import os
 import signal
@@ -25,3 +25,8 @@ if "reelseek.media.worker" in sys.orig_argv:
         return opening(file, *arguments, **options)
 
     av.open = open_or_misbehave
+
+if "TEST_AUTOSCALING" in os.environ and any(word.endswith("v2/monitor.py") for word in sys.orig_argv):
+    from ray.autoscaler._private import providers
+
+    providers._DEFAULT_CONFIGS["fake_multinode"] = lambda: os.environ["TEST_AUTOSCALING"]  # Ray's wheel lacks its own

@@ -9,7 +9,7 @@ from reelseek.media.messages import Facts
 from reelseek.runners.backlog import Piece
 from reelseek.runners.outcome import Frames, join_frames
 from reelseek.runners.pipeline import Pipeline
-from reelseek.runners.ray.fleet import cores_per_gpu
+from reelseek.runners.ray.fleet import share_of_cores
 from reelseek.runners.ray.sight import check_index, unseen
 from reelseek.store.root import Settings
 
@@ -33,7 +33,7 @@ class Encoder:
     def __init__(self, settings: Settings, folder: str, witness: str, cores: int | None) -> None:
         """With no `cores` it takes one GPU's share of its node's."""
         self._settings, self._folder, self._witness = settings, folder, witness
-        self._cores = cores or cores_per_gpu()
+        self._cores = cores or share_of_cores()
         self._pipeline: Pipeline | None = None
         self._waiting: deque[Piece] = deque()
         self._turn, self._vectors, self._lock = Turn(), list[Frames](), threading.Lock()

@@ -88,10 +88,9 @@ class EncodingRunner:
         done = self.share_done()
         return 0.0 if self._began is None else (time.monotonic() - self._began) * (1 - done) / max(done, 0.01)
 
-    def _hire(self, options: dict[str, Any], cores: int | None) -> Member:
-        member = Member(_ENCODER.options(**options).remote(*self._arguments, cores), on_gpu=cores is None)
-        self._call(member, [])
-        return member
+    def _hire(self, options: dict[str, Any], cores: int | None) -> tuple[Any, Any]:
+        actor = _ENCODER.options(**options).remote(*self._arguments, cores)
+        return actor, actor.exchange.options(num_returns=2).remote([])[0]
 
     def _call(self, member: Member, pieces: list[Piece]) -> None:
         member.held |= {(piece.entry.uri, piece.start_s): piece for piece in pieces}

@@ -14,8 +14,8 @@ MAX_DEATHS = 4  # of the workers that held one piece of work
 FALSE_STARTS = 3  # per actor, before any has started
 POLL_S = 0.1
 MAX_CPU_CORES = 4  # per actor, which has one copy of the model
-HELD = 0.9  # of a CPU actor's cores; the rest is left to the tasks that follow it
-TOKEN_CPUS = 0.05  # for what must always fit beside those
+# A CPU actor holds nearly all of its cores. What is left over never adds up to another actor, so tasks always fit.
+HELD, TOKEN_CPUS = 0.995, 0.001
 RESIZE_EVERY_S = 1.0
 IDLE_S = 20.0
 EMPTY_S = 1800.0
@@ -24,19 +24,22 @@ EMPTY_S = 1800.0
 @dataclass(eq=False)
 class Member:
     actor: Any
+    call: Any  # the answer that it owes, if any
     on_gpu: bool
     started: bool = False
     leaving: bool = False
-    call: Any = None  # the answer that it owes
     held: dict[Any, Any] = field(default_factory=dict)  # its work
     busy_at: float = field(default_factory=time.monotonic)
 
 
 class Fleet:
-    """One actor per GPU, or CPU actors while there is none. `hire` gets Ray's options, and the cores if not a GPU."""
+    """One actor per GPU, or CPU actors while there is none.
+
+    `hire` gets Ray's options and the cores, or None for its share of its node's. It gives an actor and its first call.
+    """
 
     def __init__(
-        self, hire: Callable[[dict[str, Any], int | None], Member], elastic: bool, one_per_node: bool = False
+        self, hire: Callable[[dict[str, Any], int | None], tuple[Any, Any]], elastic: bool, one_per_node: bool = False
     ) -> None:
         """With `one_per_node`, a CPU actor uses all of a node's cores, and leaves them to tasks while it rests."""
         self.members: list[Member] = []
@@ -66,8 +69,7 @@ class Fleet:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         sizes, gpus = [int(node.get("CPU", 0)) for node in nodes], sum(int(node.get("GPU", 0)) for node in nodes)
         self.cpus = sum(sizes)
-        common = math.gcd(*sizes) or 1
-        cores = common if self._one_per_node else next(n for n in range(MAX_CPU_CORES, 0, -1) if common % n == 0)
+        cores = next(n for n in range(MAX_CPU_CORES, 0, -1) if (math.gcd(*sizes) or 1) % n == 0)
         started = [member for member in self.members if member.started]
         self._staffed_at = now if started or not waiting else self._staffed_at
         if now > self._staffed_at + EMPTY_S:
@@ -79,8 +81,10 @@ class Fleet:
                 self.dismiss(member)
         spare = max(len(started), 1) if self._elastic and (hurry or not started) else 0
         self._keep(True, gpus + (spare if gpus else min(spare, 1)), waiting, None)
-        spare = 0 if self._one_per_node and self.cpus else spare  # it would start beside another, not on a new node
-        self._keep(False, 0 if gpus else self.cpus // cores + spare, waiting, cores)
+        if self._one_per_node:  # a spare one would start beside another, and not on a new node
+            self._keep(False, 0 if gpus else sum(map(bool, sizes)) or spare, waiting, None)
+        else:
+            self._keep(False, 0 if gpus else self.cpus // cores + spare, waiting, cores)
 
     def _keep(self, on_gpu: bool, wanted: int, waiting: int, cores: int | None) -> None:
         own = [member for member in self.members if member.on_gpu == on_gpu]
@@ -88,9 +92,9 @@ class Fleet:
         more = max(min(wanted - len(own) + len(pending), waiting), 0)
         for member in pending[more:]:
             self.dismiss(member)
-        held = HELD * cores if cores and not self._one_per_node else TOKEN_CPUS
+        held = HELD * cores if cores else TOKEN_CPUS
         options = {"num_gpus": int(on_gpu), "num_cpus": held, "scheduling_strategy": "SPREAD"}
-        self.members += [self._hire(options, cores) for _ in range(more - len(pending))]
+        self.members += [Member(*self._hire(options, cores), on_gpu) for _ in range(more - len(pending))]
 
     def dismiss(self, member: Member) -> None:
         self.members.remove(member)
@@ -101,8 +105,8 @@ class Fleet:
             self.dismiss(member)
 
 
-def cores_per_gpu() -> int:
-    """On a worker."""
+def share_of_cores() -> int:
+    """On a worker: its node's cores, divided among the node's GPUs."""
     here = ray.get_runtime_context().get_node_id()
     resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
     return max(int(resources.get("CPU", 1) // resources.get("GPU", 1)), 1)

@@ -1,0 +1,30 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import reelseek
+from reelseek.runners.ray import fleet
+from reelseek.runners.ray.mapping import RayPool
+from reelseek.runners.ray.session import ray_session
+
+
+@pytest.mark.parametrize("cores", range(1, fleet.MAX_CPU_CORES + 1))
+def test_a_task_fits_on_any_node_that_is_full_of_actors(cores):
+    for node in range(cores, 193, cores):
+        assert node % (fleet.HELD * cores) >= 2 * fleet.TOKEN_CPUS
+
+
+def test_closing_a_pool_frees_the_threads_that_wait_on_it(cluster):
+    with ray_session(cluster.address), ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(list, (pool := RayPool()).map(time.sleep, [8]))
+        threading.Timer(0.5, pool.close).start()
+        with pytest.raises(reelseek.ReelseekError, match="stopped"):
+            waiting.result()
+
+
+def test_a_new_index_of_only_bad_features_records_them(cluster, tmp_path):
+    np.save(tmp_path / "bad.npy", np.full((3, 4), np.nan))
+    assert reelseek.Index(tmp_path / "index").add(features=tmp_path / "bad.npy", ray=cluster.address).failed == 1
