@@ -89,7 +89,8 @@ def main():
         size = f"{report['indexed']:,} videos"
         row(f"index --features, {size}", f"{seconds:.3g} s", "")
         time_reading(size, index, queries)
-        time_large_jobs(size, index, features, queries)
+        if copies <= 10:
+            time_large_jobs(size, index, features, queries)
     shutil.rmtree(work)
 
 

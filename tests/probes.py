@@ -109,8 +109,11 @@ def start(*arguments, **environment):
 
 
 def finish(job, code=0):
-    output, complaint = job.communicate(timeout=300)
-    assert job.returncode == code, complaint
+    try:
+        output, complaint = job.communicate(timeout=180)
+    finally:
+        job.kill()
+    assert job.returncode == code, (job.returncode, output, complaint)
     return json.loads(output)
 
 

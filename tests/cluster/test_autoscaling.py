@@ -21,11 +21,16 @@ def empty_cluster(tmp_path):
     """Its address, and the environment that joins it. The head has no cores, and workers claim a GPU each."""
     from ray.autoscaler._private.fake_multi_node import node_provider
 
+    (port,), log = free_ports(1), tmp_path / "log"
     nodes = {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "gpu": {"resources": {"CPU": 1, "GPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 1},
     }
-    provider = {"type": "fake_multinode", "head_node_id": node_provider.FAKE_HEAD_NODE_ID}
+    provider = {
+        "type": "fake_multinode",
+        "head_node_id": node_provider.FAKE_HEAD_NODE_ID,
+        "gcs_address": f"127.0.0.1:{port}",
+    }
     provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "launch_multiple"], True)
     config = {"cluster_name": "test", "max_workers": 1, "provider": provider, "auth": {}, "file_mounts": {}}
     config |= {"head_node_type": "ray.head.default", "available_node_types": nodes, "cluster_synced_files": []}
@@ -39,7 +44,6 @@ def empty_cluster(tmp_path):
     head_id = dict.fromkeys(
         ["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], node_provider.FAKE_HEAD_NODE_ID
     )
-    (port,), log = free_ports(1), tmp_path / "log"
     command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=0", f"--port={port}"]
     command += ["--include-dashboard=false", f"--autoscaling-config={tmp_path / 'config.yaml'}"]
     environment = os.environ | joining | head_id | {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1"}
