@@ -14,7 +14,6 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.runners.cores import usable_cores
@@ -58,6 +57,8 @@ def ray_session(address: str) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
+    from unittest.mock import patch  # slow to import, and most commands never come here
+
     with ExitStack() as stack:
         environment, options = QUIET, dict[str, Any]()
         if address == LOCAL:
