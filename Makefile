@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/reelseek demo
 
 test: $(VENV)/.installed-dev
-	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest
+	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 tools: $(VENV)/.installed
 	micromamba create --quiet --yes --prefix "$(TOOLS)" --channel conda-forge seaweedfs kustomize

@@ -12,6 +12,14 @@ settings.load_profile("quick")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A folder's tests share costly fixtures, such as a Ray cluster, so one process runs them all."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 def _lacking(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
