@@ -87,7 +87,7 @@ def test_a_method_file_overrides_its_base(tmp_path):
         ('{"beta": "high"}', "beta must be float, not 'high'"),
         ('{"beta": NaN}', "beta must be 0 or more"),
         ('{"top": true}', "top must be int"),
-        ('{"gamma": 1}', "unknown setting gamma; the settings are wavelet"),
+        ('{"gamma": 1}', "unknown setting gamma; the settings are signal, wavelet"),
         ('{"wavelet": "db999"}', "not a discrete wavelet"),
         ('{"overlap": "dice"}', "iou or geometric"),
         ('{"base": "best"}', "unknown base"),

@@ -19,7 +19,8 @@ class Folded:
     """A window's graph and the moments it owns."""
 
     graph: Graph
-    starts: Ints  # the frame of the video at which each moment begins; it lasts until the next one
+    starts: Ints  # the frame of the video at which each moment begins
+    stops: Ints
     vectors: Floats  # not of unit length
 
 
@@ -31,8 +32,9 @@ def fold_video(frames: Floats, method: Method) -> Iterator[Folded]:
         nodes = node_vectors(window, levels)
         graph = Graph(chosen, owned, levels, *find_edges(nodes, levels, method))
         spread = rescale(propagate(graph, np.concatenate(nodes), method), method.node_norm)
-        starts, vectors = consensus(graph, spread, method)
-        yield Folded(graph, chosen[starts], rescale(vectors, method.moment_norm))
+        starts, stops, vectors = consensus(graph, spread, method)
+        edges = np.append(chosen, chosen[-1] + 1)
+        yield Folded(graph, edges[starts], edges[stops], rescale(vectors, method.moment_norm))
 
 
 def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Method) -> Floats:
@@ -46,12 +48,20 @@ def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Met
         return values / np.maximum(lengths, SHORTEST_LENGTH) ** power
 
     spread = divided(propagate(graph, np.hstack([nodes @ queries.T, carried]), method), method.node_norm)
-    return divided(consensus(graph, spread, method)[1], method.moment_norm)[:, : len(queries)]
+    return divided(consensus(graph, spread, method)[2], method.moment_norm)[:, : len(queries)]
 
 
-def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Floats]:
-    """For each owned stretch between cuts, its first frame and the weighted mean of the nodes over it."""
+def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Ints, Floats]:
+    """For each owned stretch between cuts: its start, its stop, and the weighted mean of the nodes over it.
+
+    Without consensus, each node that reaches into the owned stretch is a moment of its own.
+    """
     first, stop = graph.owned
+    if not method.consensus:
+        starts = np.concatenate([level[:-1] for level in graph.levels])
+        stops = np.concatenate([level[1:] for level in graph.levels])
+        owned = (stops > first) & (starts < stop)
+        return starts[owned], stops[owned], values[owned]
     starts = np.unique(np.concatenate([[first], *graph.levels]))
     starts = starts[(starts >= first) & (starts < stop)]
     total, weight, offset = np.zeros((len(starts), values.shape[1])), np.zeros(len(starts)), 0
@@ -61,7 +71,7 @@ def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Float
         total += share[:, None] * values[offset + over]
         weight += share
         offset += len(level) - 1
-    return starts, total / weight[:, None]
+    return starts, np.append(starts[1:], stop), total / weight[:, None]
 
 
 def _windows(count: int, method: Method) -> Iterator[tuple[Ints, tuple[int, int]]]:

@@ -1,4 +1,4 @@
-"""Cut a video where the direction of its motion through embedding space turns."""
+"""Cut a video at the peaks of its boundary signal, once for each wavelet level."""
 
 import numpy as np
 import pywt
@@ -6,26 +6,17 @@ from scipy.signal import find_peaks
 
 from reelseek.arrays import Floats, Ints
 from reelseek.method.settings import Method
-
-STILL = 1e-8  # a step between frames this short counts as no movement
-SIGNAL_LAG = 2  # signal value t describes the turn into frame t + 2
-
-
-def boundary_signal(frames: Floats) -> Floats:
-    """1 minus the cosine of neighbouring velocities: T unit frames give T - 2 values."""
-    velocity = np.diff(frames, axis=0)
-    speed = np.linalg.norm(velocity, axis=1)
-    velocity /= speed[:, None] + STILL
-    signal = 1 - np.clip(np.einsum("ij,ij->i", velocity[:-1], velocity[1:]), -1, 1)
-    signal[(speed[:-1] <= STILL) & (speed[1:] <= STILL)] = 0
-    return signal
+from reelseek.method.signals import boundary_signal
 
 
 def find_cuts(frames: Floats, method: Method) -> list[Ints]:
     """For each wavelet level, finest first, the frames that start a new segment."""
-    if method.wavelet is None or len(frames) <= SIGNAL_LAG:
+    if method.equal_segments:
+        parts = min(method.equal_segments, len(frames))
+        return [np.arange(1, parts) * len(frames) // parts]
+    if method.wavelet is None or len(frames) <= 2:
         return []
-    signal = boundary_signal(frames)
+    signal, lag = boundary_signal(frames, method)
     depth = pywt.dwt_max_level(len(signal), method.wavelet)
     bands = pywt.wavedec(signal, method.wavelet, mode="symmetric", level=depth)
     floor = 64 * np.finfo(np.float64).eps * max(1.0, signal.max()) if method.floor == "relative" else 1e-14
@@ -35,7 +26,7 @@ def find_cuts(frames: Floats, method: Method) -> list[Ints]:
         detail = np.abs(pywt.waverec(alone, method.wavelet, mode="symmetric")[: len(signal)])
         peaks, _ = find_peaks(detail, distance=max(method.distance, method.distance_scale * 2 ** (level - 1), 1))
         cutoff = max(detail.mean() + method.threshold * detail.std(), floor)
-        cuts.append(peaks[detail[peaks] > cutoff] + SIGNAL_LAG)
+        cuts.append(peaks[detail[peaks] > cutoff] + lag)
     if method.nested:
         for level in reversed(range(depth - 1)):
             cuts[level] = np.union1d(cuts[level], cuts[level + 1])

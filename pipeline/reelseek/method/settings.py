@@ -14,7 +14,9 @@ from reelseek.errors import UsageError
 class Method:
     """The defaults are the paper's. docs/method.md says what each value does."""
 
+    signal: Literal["velocity", "cosine", "novelty"] = "velocity"
     wavelet: str | None = "db4"
+    equal_segments: int = 0
     threshold: float = 1.0
     floor: Literal["relative", "absolute"] = "relative"
     distance: int = 1
@@ -33,6 +35,7 @@ class Method:
     normalise: Literal["symmetric", "row"] = "symmetric"
     beta: float = 0.7
     node_norm: float = 0.0
+    consensus: bool = True
     duration: float = 0.0
     moment_norm: float = 0.0
     top: int = 1

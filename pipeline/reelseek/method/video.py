@@ -15,7 +15,8 @@ class EmbeddedVideo:
     times_s: Floats
     vectors: Floats
     graphs: list[Graph]
-    moment_edges_s: Floats  # one more than there are moments
+    moment_starts_s: Floats
+    moment_ends_s: Floats
     moments: Floats
 
     @property
@@ -29,12 +30,13 @@ def embed_video(times_s: Floats, vectors: Floats, duration_s: float, method: Met
 
     if not np.isfinite(vectors).all():
         raise BadVideoError("the encoder gave NaN or infinite values for it")
-    graphs, starts, moments = [], [], []
+    graphs, starts, stops, moments = [], [], [], []
     for folded in fold_video(vectors, method):
         graph = folded.graph  # a long video has many, so each is narrowed as it comes
         sources, targets = graph.sources.astype(np.int16), graph.targets.astype(np.int16)
         graphs.append(replace(graph, sources=sources, targets=targets, weights=graph.weights.astype(np.float16)))
         starts.append(folded.starts)
+        stops.append(folded.stops)
         moments.append(folded.vectors.astype(np.float32))
-    edges_s = np.append(times_s[np.concatenate(starts)], duration_s)
-    return EmbeddedVideo(times_s, vectors, graphs, edges_s, np.concatenate(moments))
+    starts_s, ends_s = (np.append(times_s, duration_s)[np.concatenate(edges)] for edges in (starts, stops))
+    return EmbeddedVideo(times_s, vectors, graphs, starts_s, ends_s, np.concatenate(moments))

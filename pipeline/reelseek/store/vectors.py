@@ -50,7 +50,7 @@ def to_tables(videos: dict[int, EmbeddedVideo], schemas: dict[str, pa.Schema]) -
     frames = [(key, video.times_s, video.vectors) for key, video in videos.items()]
     graphs = [(key, *_graph_values(graph)) for key, video in videos.items() for graph in video.graphs]
     moments = [
-        (np.full(len(video.moments), key), video.moment_edges_s[:-1], video.moment_edges_s[1:], video.moments)
+        (np.full(len(video.moments), key), video.moment_starts_s, video.moment_ends_s, video.moments)
         for key, video in videos.items()
     ]
     columns = {

@@ -1,0 +1,25 @@
+"""A method with each of its parts changed or switched off in turn."""
+
+from dataclasses import replace
+
+from reelseek.method.settings import METHODS, Method
+
+EQUAL_SEGMENTS = 32
+
+
+def ablations(base: Method) -> dict[str, Method]:
+    """By label. `base` itself is not among them."""
+    variants = {
+        f"no hierarchy ({EQUAL_SEGMENTS} equal segments)": replace(
+            base, equal_segments=EQUAL_SEGMENTS, frame_level=False
+        ),
+        "no propagation": replace(base, beta=0),
+        "no consensus": replace(base, consensus=False, top=1),
+        f"signal: {EQUAL_SEGMENTS} equal segments": replace(base, equal_segments=EQUAL_SEGMENTS),
+        "signal: cosine": replace(base, signal="cosine"),
+        "signal: novelty": replace(base, signal="novelty"),
+        "signal: velocity": replace(base, signal="velocity"),
+        "mean-pool": METHODS["mean-pool"],
+        "frame-max": METHODS["frame-max"],
+    }
+    return {label: method for label, method in variants.items() if method != base}
