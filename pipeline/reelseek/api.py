@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import ReelseekError, UsageError
+from reelseek.evaluation.collection import Collection
 from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed, to_grounded_hits
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
@@ -30,6 +32,12 @@ from reelseek.retrieval.searcher import Search
 from reelseek.store.root import Root, latest_root
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.status import Status, read_status
+
+if TYPE_CHECKING:
+    from reelseek.evaluation.ablation import Ablation, Choice, Choices
+    from reelseek.evaluation.comparison import Comparison
+    from reelseek.evaluation.explanation import Explanation
+    from reelseek.evaluation.retrieval import RetrievalEvaluation
 
 Location = str | os.PathLike[str]
 
@@ -165,6 +173,100 @@ class Index:
             write_results(map(counted, batches), RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA, target)
         return Retrieved(len(read), target, sum(failed))
 
+    def evaluate(
+        self,
+        annotations: Location,
+        *,
+        query_features: Location | None = None,
+        split_s: float | None = None,
+        ground: Location | None = None,
+        ground_top: int | None = None,
+        threshold: float | None = None,
+        progress: Progress = silent,
+    ) -> "RetrievalEvaluation":
+        """Score search against a file of labels. `query_features` is an HDF5 file that stands in for their text.
+
+        Videos longer than `split_s`, by default the median of the labelled ones, are also reported apart as long.
+        """
+        from reelseek.evaluation.retrieval import evaluate_retrieval
+
+        grounding = Grounding.of(ground, ground_top, threshold)
+        return evaluate_retrieval(self._collection(), annotations, query_features, grounding, split_s, progress)
+
+    def ablate(
+        self,
+        annotations: Location,
+        *,
+        query_features: Location | None = None,
+        base: "Choice | None" = None,
+        methods: "Choices" = (),
+        split_s: float | None = None,
+        progress: Progress = silent,
+    ) -> "Ablation":
+        """Score `base`, its ablations and `methods` on the stored frames. `base` is by default the index's method.
+
+        A method is a name, a JSON file or a `Method`. A mapping gives the rows their names.
+        """
+        from reelseek.evaluation.ablation import ablate
+
+        return ablate(self._collection(), annotations, query_features, base, methods, split_s, progress)
+
+    def explain(
+        self,
+        query: str | Floats | Sequence[float],
+        video: Location | None = None,
+        *,
+        query_features: Location | None = None,
+        output: Location | None = None,
+    ) -> "Explanation":
+        """Each step's numbers for a video_id or path, or for the top hit. `output` is a .png file to draw them in.
+
+        With `query_features`, `query` is the id of a vector in that HDF5 file.
+        """
+        from reelseek.evaluation.benchmark import stored_queries
+        from reelseek.evaluation.explanation import explain, find_video
+        from reelseek.evaluation.figures import check_figure
+
+        target, collection = None if output is None else check_figure(output, video), self._collection()
+        row = None if video is None else find_video(collection, os.fspath(video))
+        asked = as_queries([query]) if query_features is None else stored_queries([str(query)], query_features)
+        explanation = explain(collection, asked, row)
+        if target is None:
+            return explanation
+
+        from reelseek.evaluation.explanation_figure import draw_explanation
+
+        (stored,) = collection.videos.slice(collection.uris.index(explanation.uri), 1).to_pylist()
+        return draw_explanation(explanation, stored, target)
+
+    def compare(
+        self,
+        other: "Index | Location",
+        *,
+        annotations: Sequence[Location | None] = (),
+        query_features: Sequence[Location | None] = (),
+        output: Location | None = None,
+        progress: Progress = silent,
+    ) -> "Comparison":
+        """How this collection differs from that of another index of the same model. `output` is a .png file.
+
+        `annotations` and `query_features` each list a file for this index and one for the other.
+        """
+        from reelseek.evaluation.comparison import compare
+        from reelseek.evaluation.figures import check_figure
+
+        labels, features = _pair("annotations", annotations), _pair("query features", query_features)
+        if any(vectors and not file for file, vectors in zip(labels, features, strict=True)):
+            raise UsageError("each file of query features needs a file of annotations")
+        target = None if output is None else check_figure(output, *labels, *features)
+        collections = self._collection(), (other if isinstance(other, Index) else Index(other))._collection()
+        comparison = compare(collections, labels, features, progress)
+        if target is not None:
+            from reelseek.evaluation.comparison_figure import draw_comparison
+
+            draw_comparison(comparison, target)
+        return comparison
+
     def status(self) -> Status:
         return read_status(Snapshot(self._folder, self._root()))
 
@@ -175,6 +277,9 @@ class Index:
         """
         self._root()
         return remove_videos(self._folder, _flatten(targets), undo)
+
+    def _collection(self) -> Collection:
+        return Collection(Snapshot(self._folder, self._root()), self._answerer)
 
     def _root(self) -> Root:
         if root := latest_root(self._folder, self._answerer.last_root):
@@ -189,6 +294,12 @@ def _options(model: Location | None, fps: float | None, method: Location | Metho
         method=method if method is None or isinstance(method, Method) else load_method(method),
         retry_failed=retry,
     )
+
+
+def _pair(what: str, files: Sequence[Location | None]) -> list[Location | None]:
+    if isinstance(files, str | os.PathLike) or len(files) > 2:
+        raise UsageError(f"{what} must be a list of at most two files, one for each index")
+    return [*files, None, None][:2]
 
 
 def _flatten(groups: Iterable[Location | Iterable[Location]]) -> list[Location]:

@@ -10,6 +10,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import pyarrow as pa
 
+from reelseek.evaluation.ablation import Ablation
+from reelseek.evaluation.comparison import Comparison
+from reelseek.evaluation.explanation import Explanation
+from reelseek.evaluation.metrics import RANKING_METRICS, SPAN_METRICS
+from reelseek.evaluation.retrieval import RetrievalEvaluation
 from reelseek.grounding.evaluation import Evaluation
 from reelseek.grounding.job import GroundReport
 from reelseek.grounding.journal import Run
@@ -52,6 +57,14 @@ def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "note": note, "columns": columns}
 
 
+def _retrieval_evaluation() -> dict[str, Any]:
+    """The metrics stand at the top level, and those of spans only if the labels have intervals."""
+    rest = {field.name: field.type for field in fields(RetrievalEvaluation) if field.name != "metrics"}
+    return _object(dict.fromkeys(RANKING_METRICS + SPAN_METRICS, float) | rest) | {
+        "required": [*RANKING_METRICS, *rest]
+    }
+
+
 def generate() -> dict[str, str]:
     """File names and their text."""
     method: dict[str, Any] = _json_type(Method) | {"required": []}
@@ -67,6 +80,10 @@ def generate() -> dict[str, str]:
         "ground-run.schema": _json_type(Run),
         "selection.schema": _json_type(Selection),
         "grounding-evaluation.schema": _json_type(Evaluation),
+        "retrieval-evaluation.schema": _retrieval_evaluation(),
+        "ablation.schema": _json_type(Ablation),
+        "explanation.schema": _json_type(Explanation),
+        "comparison.schema": _json_type(Comparison),
     }
     files = {name: _DRAFT | schema for name, schema in files.items()}
     files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these.")

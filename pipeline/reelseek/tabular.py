@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -28,38 +29,52 @@ def column_name(heading: str) -> str:
     return re.sub(r"\W+", "_", heading.lower()).strip("_")
 
 
-def read_records(location: str | os.PathLike[str], required: str) -> tuple[list[tuple[int, Record]], str | None]:
-    """Numbered rows, each with the column `required`, and the separator if the file is CSV.
+def read_records(
+    location: str | os.PathLike[str], required: str, *synonyms: str
+) -> tuple[list[tuple[int, Record]], str | None]:
+    """Numbered rows, each with the column `required` or one of its synonyms, and the separator if the file is CSV.
 
     A text file is that one column. Empty rows are left out.
     """
-    path = os.fspath(location)
+    path, wanted = os.fspath(location), (required, *synonyms)
     suffix, separator = os.path.splitext(path)[1].lower(), None
-    try:
-        if (look(path).size if is_remote(path) else os.path.getsize(path)) > MAX_BYTES:
-            raise ReelseekError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+    with _reading(path):
         if suffix == ".parquet":
             rows = _parquet_rows(path)
         elif suffix in {".jsonl", ".ndjson"}:
             rows = _json_rows(path)
         elif suffix in {".csv", ".tsv"}:
-            separator, header_row = _find_header(text := _text(path), required, path)
+            separator, header_row = _find_header(text := _text(path), wanted, path)
             rows = _csv_rows(text, separator, header_row, path)
         else:
             rows = ((number, {required: line.strip()}) for number, line in _lines(path))
         records = [(number, row) for number, row in rows if any(value not in (None, "") for value in row.values())]
-    except UnicodeDecodeError as error:
-        raise ReelseekError(f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8") from error
-    except OSError as error:
-        raise ReelseekError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, csv.Error) as error:
-        raise ReelseekError(f"cannot read {path}: {error}") from error
     for number, record in records:
-        if required not in record:
+        if record.keys().isdisjoint(wanted):
             raise ReelseekError(f"{path}, row {number}: no '{required}' column; found {', '.join(record)}")
     if len({name for _, record in records for name in record}) > MAX_COLUMNS:
         raise ReelseekError(f"{path} has more than the limit of {MAX_COLUMNS} columns")
     return records, separator
+
+
+def read_json(path: str) -> Any:
+    """A file that is one JSON value."""
+    with _reading(path):
+        return json.loads(_text(path))
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        if (look(path).size if is_remote(path) else os.path.getsize(path)) > MAX_BYTES:
+            raise ReelseekError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+        yield
+    except UnicodeDecodeError as error:
+        raise ReelseekError(f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8") from error
+    except OSError as error:
+        raise ReelseekError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise ReelseekError(f"cannot read {path}: {error}") from error
 
 
 def _text(path: str) -> str:
@@ -124,18 +139,18 @@ def _csv_rows(text: str, separator: str, header_row: int, path: str) -> Iterator
             yield reader.line_num, dict.fromkeys(filter(None, names)) | _record(names, (c or None for c in cells))
 
 
-def _find_header(text: str, required: str, path: str) -> tuple[str, int]:
-    """The separator, and the first row in which it sets off the required heading."""
+def _find_header(text: str, wanted: tuple[str, ...], path: str) -> tuple[str, int]:
+    """The separator, and the first row in which it sets off one of the wanted headings."""
     found = []
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text[: 1 << 16]), delimiter=separator, skipinitialspace=True)
         for row, cells in enumerate(islice(reader, HEADER_WITHIN)):
-            if required in map(column_name, cells):
+            if any(column_name(cell) in wanted for cell in cells):
                 found.append((-len(cells), row, SEPARATORS.index(separator)))
     if not found:
         first = text.strip().partition("\n")[0][:120]
         raise ReelseekError(
-            f"{path} has no '{required}' column; " + (f"it begins: {first}" if first else "it is empty")
+            f"{path} has no '{wanted[0]}' column; " + (f"it begins: {first}" if first else "it is empty")
         )
     _, row, separator_number = min(found)
     return SEPARATORS[separator_number], row

@@ -4,8 +4,8 @@ from argparse import SUPPRESS, Action, ArgumentParser
 from functools import partial
 from typing import Any, NoReturn
 
-from reelseek.cli import grounding
-from reelseek.cli.common import add_ray
+from reelseek.cli import evaluation, grounding
+from reelseek.cli.common import add_grounding, add_ray
 from reelseek.method.settings import METHODS
 
 EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or requests failed"
@@ -63,15 +63,13 @@ def build_parser() -> ArgumentParser:
     for asking in (search, retrieve):
         asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
-        asking.add_argument(
-            "--ground", metavar="MODEL", help="let CTVG, from a folder or Hub id, judge the best videos"
-        )
-        asking.add_argument("--ground-top", type=int, metavar="N", help="videos per query to ground (default 5)")
-        asking.add_argument("--threshold", type=float, metavar="T", help="the least confidence (default 0)")
+        add_grounding(asking)
 
     grounding.add_commands(command)
     subjects = command("evaluate", "score results").add_subparsers(dest="subject", metavar="SUBJECT", required=True)
+    evaluation.add_evaluation(partial(command, under=subjects))
     grounding.add_evaluation(partial(command, under=subjects))
+    evaluation.add_commands(command)
     command("status", "show what the index holds, and what failed")
     remove = command("remove", "take videos out of the index and keep them out")
     remove.add_argument("targets", nargs="+", metavar="VIDEO", help="a path, a folder or a video_id")

@@ -23,7 +23,7 @@ ASKING = ("top_k", "where", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")
 
 
-def _open(arguments: Namespace) -> Index:
+def open_index(arguments: Namespace) -> Index:
     return Index() if arguments.index is None else Index(arguments.index)
 
 
@@ -47,17 +47,17 @@ def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int
 
 
 def index(arguments: Namespace) -> int:
-    return _write(arguments, partial(_open(arguments).add, *arguments.sources), "features", "exclude")
+    return _write(arguments, partial(open_index(arguments).add, *arguments.sources), "features", "exclude")
 
 
 def reprocess(arguments: Namespace) -> int:
-    return _write(arguments, _open(arguments).reprocess, "drop_unreadable")
+    return _write(arguments, open_index(arguments).reprocess, "drop_unreadable")
 
 
 def search(arguments: Namespace) -> int:
     text = " ".join(arguments.text)
     with progress_bars() if arguments.ground else nullcontext(silent) as progress:
-        hits = _open(arguments).search(text, **given(arguments, *ASKING), progress=progress)
+        hits = open_index(arguments).search(text, **given(arguments, *ASKING), progress=progress)
     if arguments.json:
         print(json.dumps(_record(text, hits)))
     else:
@@ -68,7 +68,7 @@ def search(arguments: Namespace) -> int:
 def retrieve(arguments: Namespace) -> int:
     options = given(arguments, *ASKING, "propagate", "ray")
     with progress_bars() as progress:
-        written = _open(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
+        written = open_index(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
     if arguments.json:
         print(json.dumps(asdict(written)))
     else:
@@ -79,7 +79,7 @@ def retrieve(arguments: Namespace) -> int:
 
 
 def status(arguments: Namespace) -> int:
-    found = _open(arguments).status()
+    found = open_index(arguments).status()
     if arguments.json:
         print(json.dumps(asdict(found)))
     else:
@@ -88,7 +88,7 @@ def status(arguments: Namespace) -> int:
 
 
 def remove(arguments: Namespace) -> int:
-    uris = _open(arguments).remove(arguments.targets, undo=arguments.undo)
+    uris = open_index(arguments).remove(arguments.targets, undo=arguments.undo)
     videos = display.counted(len(uris), "video")
     if arguments.json:
         print(json.dumps({"restored" if arguments.undo else "removed": len(uris), "uris": uris}))

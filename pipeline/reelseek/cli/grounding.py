@@ -2,12 +2,9 @@
 
 import json
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable
 from typing import Any
 
-from reelseek.cli.common import COULD_NOT_RUN, DONE, SOME_FAILED, add_ray, given
-
-Command = Callable[[str, str], ArgumentParser]
+from reelseek.cli.common import COULD_NOT_RUN, DONE, SOME_FAILED, Command, add_ray, given
 
 
 def add_commands(command: Command) -> None:

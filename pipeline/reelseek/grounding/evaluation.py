@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding import budgets
+from reelseek.grounding.bootstrap import intervals_95
 from reelseek.grounding.files import Location, on_disk, write_whole
 from reelseek.grounding.intervals import NMS_IOU, Interval, check_share
 from reelseek.grounding.metrics import check_protocol, query_metrics
@@ -17,7 +16,6 @@ from reelseek.grounding.predictions import LIKELIHOODS, Saved, read_predictions
 from reelseek.tabular import column_name
 
 BUDGETS = (0.1, 0.25, 0.5, 0.75)
-RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -143,13 +141,4 @@ def recall_at(rows: Sequence[Saved], ranking: budgets.Ranking, share: float, pro
 
 
 def bootstrap(rows: Sequence[Saved], scored: list[dict[str, float]]) -> dict[str, list[float]] | None:
-    """Queries about one video are not independent, so videos are drawn, each with all its queries."""
-    _, video, sizes = np.unique([row.video for row in rows], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        return None
-    sums = np.zeros((len(sizes), len(scored[0])))
-    np.add.at(sums, video, [list(metrics.values()) for metrics in scored])
-    random = np.random.default_rng(0)
-    draws = (np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
-    bounds = np.percentile([draw @ sums / (draw @ sizes) for draw in draws], [2.5, 97.5], axis=0)
-    return dict(zip(scored[0], bounds.T.tolist(), strict=True))
+    return intervals_95([row.video for row in rows], {name: [each[name] for each in scored] for name in scored[0]})

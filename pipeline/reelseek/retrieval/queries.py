@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from reelseek.arrays import Floats, rescale
+from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.entries import locate, printable
 from reelseek.media.features import is_hdf5, read_vectors
@@ -38,6 +39,16 @@ class Queries:
     def __getitem__(self, part: slice) -> "Queries":
         vectors = None if self.vectors is None else self.vectors[part]
         return Queries(self.ids[part], self.texts and self.texts[part], vectors, self.backbone)
+
+    def check_model(self, model: str | None, width: int | None) -> None:
+        """Refuse vectors that cannot be those of an index's model."""
+        if self.vectors is None:
+            return
+        stated = canonical_name(self.backbone or "unknown")
+        if stated in SHORT_NAMES and model in SHORT_NAMES and stated != model:
+            raise ReelseekError(f"the query vectors come from model {stated}, but the index was built with {model}")
+        if self.vectors.shape[1] != width:
+            raise ReelseekError(f"the query vectors are {self.vectors.shape[1]} wide, but the index's are {width}")
 
 
 def as_queries(given: QueryInput) -> Queries:

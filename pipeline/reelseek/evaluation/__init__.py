@@ -1,0 +1,1 @@
+"""Measuring retrieval against labels, and showing why it answers as it does."""

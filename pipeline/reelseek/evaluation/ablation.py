@@ -1,0 +1,127 @@
+"""What each part of a method adds: one table of methods, and one of ways to choose a span."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from reelseek.arrays import Floats
+from reelseek.evaluation import metrics
+from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
+from reelseek.evaluation.collection import Collection
+from reelseek.evaluation.labels import read_labels
+from reelseek.evaluation.metrics import ByLength, Columns
+from reelseek.evaluation.refolding import Refolding, Trial
+from reelseek.grounding.bootstrap import Bounds, intervals_95
+from reelseek.media.entries import printable
+from reelseek.method.ablations import ablations
+from reelseek.method.settings import Method, load_method
+from reelseek.progress import Progress
+
+SEARCH_SPAN = "search's spans"
+
+Choice: TypeAlias = Location | Method
+Choices: TypeAlias = Choice | Iterable[Choice] | Mapping[str, Choice]
+
+
+@dataclass(frozen=True)
+class Row:
+    """Percentages, and their differences from the table's first row."""
+
+    name: str
+    metrics: dict[str, float]
+    difference: dict[str, float]
+    difference_95: Bounds | None  # paired: both rows are scored on each resample of the videos
+
+
+@dataclass(frozen=True)
+class MethodRow(Row):
+    method: Method
+    moments: int
+    by_length: ByLength | None
+    failed_videos: list[str]  # too long for the method, so they never rank
+
+
+@dataclass(frozen=True)
+class Ablation:
+    queries: int
+    videos: int
+    missing_videos: list[str]
+    ambiguous_videos: list[str]
+    rows: list[MethodRow]  # the base first
+    span_rows: list[Row]  # in the correct video, search's own first; none without intervals
+
+
+def ablate(
+    collection: Collection,
+    annotations: Location,
+    features: Location | None,
+    base: Choice | None,
+    extra: Choices,
+    split_s: float | None,
+    progress: Progress,
+) -> Ablation:
+    metrics.check_split(split_s)
+    methods = _methods(collection.settings.method if base is None else base, extra)
+    labels = read_labels(annotations)
+    benchmark = Benchmark.of(labels, queries_of(labels, features), collection, progress)
+    refolding = Refolding(collection, benchmark, [method for _, method in methods])
+    refolding.run(progress)
+    return Ablation(
+        queries=len(labels),
+        videos=len(collection),
+        missing_videos=benchmark.missing_videos,
+        ambiguous_videos=benchmark.ambiguous_videos,
+        rows=_method_rows(methods, refolding.trials, benchmark, collection.durations_s, split_s),
+        span_rows=_span_rows(refolding.spans, benchmark, collection) if any(benchmark.timed) else [],
+    )
+
+
+def _methods(base: Choice, extra: Choices) -> list[tuple[str, Method]]:
+    def named(choice: Choice) -> tuple[str, Method]:
+        if isinstance(choice, Method):
+            return choice.name, choice
+        return printable(os.fspath(choice)), load_method(choice)
+
+    if isinstance(extra, Mapping):
+        others = [(name, named(choice)[1]) for name, choice in extra.items()]
+    else:
+        others = list(map(named, [extra] if isinstance(extra, str | os.PathLike | Method) else extra))
+    first = named(base)
+    return list(dict.fromkeys([first, *ablations(first[1]).items(), *others]))
+
+
+def _row(name: str, columns: Columns, base: Columns, benchmark: Benchmark) -> Row:
+    differences: Columns = {metric: columns[metric] - base[metric] for metric in columns}
+    return Row(name, metrics.means(columns), metrics.means(differences), intervals_95(benchmark.videos, differences))
+
+
+def _method_rows(
+    methods: list[tuple[str, Method]],
+    trials: dict[Method, Trial],
+    benchmark: Benchmark,
+    durations_s: Floats,
+    split_s: float | None,
+) -> list[MethodRow]:
+    columns = {
+        method: metrics.ranking_columns(np.array([benchmark.rank(*query) for query in enumerate(trial.rows.tolist())]))
+        for method, trial in trials.items()
+    }
+    return [
+        MethodRow(
+            **vars(_row(name, columns[method], columns[methods[0][1]], benchmark)),
+            method=method,
+            moments=trials[method].moments,
+            by_length=metrics.by_length(columns[method], benchmark, durations_s, split_s),
+            failed_videos=trials[method].failed,
+        )
+        for name, method in methods
+    ]
+
+
+def _span_rows(spans: dict[str, Floats], benchmark: Benchmark, collection: Collection) -> list[Row]:
+    spans = {SEARCH_SPAN: collection.best_spans(benchmark.vectors, benchmark.pairs)} | spans
+    columns = {name: metrics.span_columns(benchmark.overlaps(found)) for name, found in spans.items()}
+    return [_row(name, columns[name], columns[SEARCH_SPAN], benchmark) for name in columns]

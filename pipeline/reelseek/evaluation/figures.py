@@ -1,0 +1,58 @@
+"""What the figures share: their look, and how they are saved."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from reelseek.errors import ReelseekError, UsageError
+from reelseek.media.entries import locate
+from reelseek.places.clients import check_reachable
+from reelseek.places.files import replace_file
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#e07b00", "#777777"
+DOTS_PER_INCH = 120
+STYLE: Any = {
+    "text.parse_math": False,  # queries and file names may hold dollar signs
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+def check_figure(output: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> str:
+    """Its location."""
+    if not (target := locate(output)).lower().endswith(".png"):
+        raise UsageError(f"the output must be a .png file, not {output}")
+    if any(given and os.path.realpath(target) == os.path.realpath(locate(given)) for given in inputs):
+        raise UsageError(f"the output would overwrite the input {output}")
+    check_reachable(target)
+    return target
+
+
+@contextmanager
+def new_figure(target: str, width: float, height: float) -> Iterator["Figure"]:
+    """Saved when the block ends. It needs no display, and the caller's matplotlib settings play no part."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield (figure := Figure((width, height), DOTS_PER_INCH, layout="constrained"))
+        try:
+            with replace_file(target) as file:
+                figure.savefig(file, format="png")
+        except OSError as error:
+            raise ReelseekError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+def shortened(text: str, limit: int) -> str:
+    line = "".join(letter if letter.isprintable() else " " for letter in " ".join(text.split()))
+    return line if len(line) <= limit else f"{line[: limit * 2 // 3]}…{line[-(limit // 3) :]}"

@@ -1,0 +1,134 @@
+"""Score what search answers against labels."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from reelseek.answering import Grounding
+from reelseek.arrays import Floats
+from reelseek.errors import UsageError
+from reelseek.evaluation import metrics
+from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
+from reelseek.evaluation.collection import Collection
+from reelseek.evaluation.labels import read_labels
+from reelseek.evaluation.metrics import RANKS, ByLength
+from reelseek.grounding.bootstrap import Bounds, intervals_95
+from reelseek.progress import Progress
+from reelseek.retrieval.queries import Queries
+from reelseek.tabular import Record
+
+Judged = dict[tuple[int, int], Record]  # grounded hits, by query's number and video's row
+
+
+@dataclass(frozen=True)
+class QueryOutcome:
+    query_id: str
+    rank: int | None  # of the first correct video; None beyond the first 100
+    iou: float | None  # of the best moment in the correct video; None for a query with no intervals
+
+
+@dataclass(frozen=True)
+class RetrievalEvaluation:
+    """Metrics are percentages. Those of spans are over the queries that have intervals."""
+
+    metrics: dict[str, float]
+    intervals_95: Bounds | None  # from resampling whole videos, so none for a single video
+    queries: int
+    queries_with_intervals: int
+    videos: int  # in the index
+    model: str | None
+    method: str
+    grounded: bool
+    grounding_failed: int  # pairs of a query and a video
+    missing_videos: list[str]
+    ambiguous_videos: list[str]
+    by_length: ByLength | None
+    per_query: list[QueryOutcome]
+
+    def record(self) -> dict[str, Any]:
+        """As `--json` prints it, with the metrics at the top level."""
+        fields = asdict(self)
+        return fields.pop("metrics") | fields
+
+
+def evaluate_retrieval(
+    collection: Collection,
+    annotations: Location,
+    features: Location | None,
+    grounding: Grounding | None,
+    split_s: float | None,
+    progress: Progress,
+) -> RetrievalEvaluation:
+    metrics.check_split(split_s)
+    if grounding and features is not None:
+        raise UsageError("grounding needs the queries' text: leave out --query-features")
+    labels = read_labels(annotations)
+    queries = queries_of(labels, features)
+    benchmark = Benchmark.of(labels, queries, collection, progress)
+    asked = queries if grounding else Queries(queries.ids, vectors=benchmark.vectors)
+    ranks, hit_overlaps, judged = _search(collection, benchmark, asked, grounding, progress)
+    if grounding:
+        spans = _grounded_spans(collection, benchmark, judged, grounding, progress)
+    else:
+        spans = collection.best_spans(benchmark.vectors, benchmark.pairs)
+    columns, overlaps = metrics.ranking_columns(ranks), benchmark.overlaps(spans)
+    if any(benchmark.timed):
+        columns |= metrics.span_columns(overlaps) | metrics.corpus_columns(hit_overlaps)
+    return RetrievalEvaluation(
+        metrics=metrics.means(columns),
+        intervals_95=intervals_95(benchmark.videos, columns),
+        queries=len(labels),
+        queries_with_intervals=sum(benchmark.timed),
+        videos=len(collection),
+        model=collection.settings.model,
+        method=collection.settings.method.name,
+        grounded=grounding is not None,
+        grounding_failed=sum(hit["grounding"] == "failed" for hit in judged.values()),
+        missing_videos=benchmark.missing_videos,
+        ambiguous_videos=benchmark.ambiguous_videos,
+        by_length=metrics.by_length(columns, benchmark, collection.durations_s, split_s),
+        per_query=[
+            QueryOutcome(label.id, None if np.isinf(rank) else int(rank), None if np.isnan(iou) else iou)
+            for label, rank, iou in zip(labels, ranks, overlaps.tolist(), strict=True)
+        ],
+    )
+
+
+def _search(
+    collection: Collection, benchmark: Benchmark, queries: Queries, grounding: Grounding | None, progress: Progress
+) -> tuple[Floats, Floats, Judged]:
+    """Each query's rank, the IoU of each hit's best moment, and the hits that were grounded."""
+    ranks, overlaps, judged = np.empty(len(queries)), np.zeros((len(queries), RANKS[-1])), Judged()
+    overlaps[np.logical_not(benchmark.timed)] = np.nan
+    row_of = {uri: row for row, uri in enumerate(collection.uris)}
+    for number, hits in enumerate(collection.search(queries, RANKS[-1], None, grounding, progress)):
+        rows = [row_of[hit["uri"]] for hit in hits]
+        ranks[number] = benchmark.rank(number, rows)
+        for place, (row, hit) in enumerate(zip(rows, hits, strict=True)):
+            if benchmark.truth[number].get(row):
+                overlaps[number, place] = benchmark.overlap(number, row, _best_moment(hit))
+            if grounding and hit["grounding"] != "skipped":
+                judged[number, row] = hit
+    return ranks, overlaps, judged
+
+
+def _grounded_spans(
+    collection: Collection, benchmark: Benchmark, judged: Judged, grounding: Grounding, progress: Progress
+) -> Floats:
+    """For each of the benchmark's pairs. Correct videos that ranked too low to be grounded are added to `judged`."""
+    waiting: dict[int, list[int]] = {}
+    for number, row in benchmark.pairs:
+        if (number, row) not in judged:
+            waiting.setdefault(row, []).append(number)
+    for done, (row, numbers) in enumerate(waiting.items()):
+        progress("Grounding the correct videos", done, len(waiting))
+        queries = queries_of([benchmark.labels[number] for number in numbers], None)
+        for number, (hit,) in zip(numbers, collection.search(queries, 1, row, grounding), strict=True):
+            judged[number, row] = hit
+    hits = [judged[pair] for pair in benchmark.pairs]
+    return np.reshape([(*_best_moment(hit), hit["confidence"] or 0.0) for hit in hits], (-1, 3))
+
+
+def _best_moment(hit: Record) -> tuple[float, float]:
+    return next(((moment["start_s"], moment["end_s"]) for moment in hit["moments"]), (0.0, 0.0))
