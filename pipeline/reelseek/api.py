@@ -178,6 +178,7 @@ class Index:
         annotations: Location,
         *,
         query_features: Location | None = None,
+        labelled_only: bool = False,
         split_s: float | None = None,
         ground: Location | None = None,
         ground_top: int | None = None,
@@ -186,12 +187,13 @@ class Index:
     ) -> "RetrievalEvaluation":
         """Score search against a file of labels. `query_features` is an HDF5 file that stands in for their text.
 
+        With `labelled_only`, videos that no label names are not ranked.
         Videos longer than `split_s`, by default the median of the labelled ones, are also reported apart as long.
         """
         from reelseek.evaluation.retrieval import evaluate_retrieval
 
-        grounding = Grounding.of(ground, ground_top, threshold)
-        return evaluate_retrieval(self._collection(), annotations, query_features, grounding, split_s, progress)
+        grounding, collection = Grounding.of(ground, ground_top, threshold), self._collection()
+        return evaluate_retrieval(collection, annotations, query_features, grounding, labelled_only, split_s, progress)
 
     def ablate(
         self,
@@ -200,6 +202,7 @@ class Index:
         query_features: Location | None = None,
         base: "Choice | None" = None,
         methods: "Choices" = (),
+        labelled_only: bool = False,
         split_s: float | None = None,
         progress: Progress = silent,
     ) -> "Ablation":
@@ -209,7 +212,7 @@ class Index:
         """
         from reelseek.evaluation.ablation import ablate
 
-        return ablate(self._collection(), annotations, query_features, base, methods, split_s, progress)
+        return ablate(self._collection(), annotations, query_features, base, methods, labelled_only, split_s, progress)
 
     def explain(
         self,

@@ -8,6 +8,8 @@ from typing import Any
 from reelseek.cli.common import DONE, SOME_FAILED, Command, add_grounding, given
 from reelseek.method.settings import METHODS
 
+LABEL_OPTIONS = ("query_features", "labelled_only", "split_s")
+
 
 def add_evaluation(command: Command) -> None:
     """`command` adds a subject under `evaluate`."""
@@ -56,12 +58,13 @@ def _add_labels(parser: ArgumentParser) -> None:
         "annotations", metavar="ANNOTATIONS", help="JSONL, CSV or Parquet, or a public benchmark's file"
     )
     parser.add_argument("--query-features", metavar="FILE", help="an HDF5 file with a vector per query id")
+    parser.add_argument("--labelled-only", action="store_true", help="rank only the videos that the labels name")
     parser.add_argument(
         "--split-at",
         type=float,
         dest="split_s",
         metavar="SECONDS",
-        help="where long videos begin (default: the median)",
+        help="longer videos are long (default: the median)",
     )
 
 
@@ -81,7 +84,7 @@ def evaluate_retrieval(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
     from reelseek.cli.commands import open_index
 
-    options = given(arguments, "query_features", "split_s", "ground", "ground_top", "threshold")
+    options = given(arguments, *LABEL_OPTIONS, "ground", "ground_top", "threshold")
     with progress_bars() as progress:
         report = open_index(arguments).evaluate(arguments.annotations, **options, progress=progress)
     _report(arguments, report, report.record())
@@ -92,7 +95,7 @@ def ablate(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
     from reelseek.cli.commands import open_index
 
-    options = given(arguments, "query_features", "split_s", "base") | {"methods": arguments.method}
+    options = given(arguments, *LABEL_OPTIONS, "base") | {"methods": arguments.method}
     with progress_bars() as progress:
         report = open_index(arguments).ablate(arguments.annotations, **options, progress=progress)
     _report(arguments, report)

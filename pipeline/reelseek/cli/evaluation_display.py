@@ -55,6 +55,8 @@ def _(report: RetrievalEvaluation) -> None:
         say("Over the whole index, where video and moment must both be right:\n")
         rows = [[f"IoU={level}", *(_cell(report, corpus_name(k, level)) for k in RANKS)] for level in IOUS]
         table([["", *(f"R@{k}" for k in RANKS)], *rows])
+    else:
+        say("\nSpans are not scored: the labels have no gt_intervals, or start_s and end_s.")
     if report.grounding_failed:
         say(f"\nGrounding failed for {counted(report.grounding_failed, 'hit')}, which kept retrieval's spans.")
     _label_problems(report)

@@ -11,7 +11,7 @@ from reelseek.arrays import Floats
 from reelseek.evaluation import metrics
 from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
 from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import read_labels
+from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import ByLength, Columns
 from reelseek.evaluation.refolding import Refolding, Trial
 from reelseek.grounding.bootstrap import Bounds, intervals_95
@@ -60,12 +60,14 @@ def ablate(
     features: Location | None,
     base: Choice | None,
     extra: Choices,
+    labelled_only: bool,
     split_s: float | None,
     progress: Progress,
 ) -> Ablation:
     metrics.check_split(split_s)
     methods = _methods(collection.settings.method if base is None else base, extra)
     labels = read_labels(annotations)
+    collection = collection.only(video_names(labels)) if labelled_only else collection
     benchmark = Benchmark.of(labels, queries_of(labels, features), collection, progress)
     refolding = Refolding(collection, benchmark, [method for _, method in methods])
     refolding.run(progress)

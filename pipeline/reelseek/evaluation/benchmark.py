@@ -10,7 +10,7 @@ import numpy as np
 from reelseek.arrays import Floats
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import QUERY, Label
+from reelseek.evaluation.labels import QUERY, Label, video_names
 from reelseek.grounding.intervals import Interval, iou
 from reelseek.media.features import is_hdf5
 from reelseek.progress import Progress
@@ -29,7 +29,7 @@ class Benchmark:
 
     @classmethod
     def of(cls, labels: list[Label], queries: Queries, collection: Collection, progress: Progress) -> "Benchmark":
-        rows = {name: collection.find(name) for name in sorted({name for label in labels for name in label.videos})}
+        rows = {name: collection.find(name) for name in video_names(labels)}
         truth = [{row: at for name, at in label.videos.items() for row in rows[name]} for label in labels]
         missing = [name for name, found in rows.items() if not found]
         ambiguous = [name for name, found in rows.items() if len(found) > 1]

@@ -23,9 +23,13 @@ from reelseek.tabular import Record
 class Collection:
     """A video is known by its row. Rows are in the order in which search breaks ties."""
 
-    def __init__(self, snapshot: Snapshot, answerer: Answerer) -> None:
+    def __init__(self, snapshot: Snapshot, answerer: Answerer, video_ids: list[str] | None = None) -> None:
+        """With `video_ids`, the other videos take no part."""
         self.snapshot, self.settings, self._answerer = snapshot, snapshot.root.settings, answerer
         videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
+        self._where = None if video_ids is None else _one_of("video_id", video_ids)
+        if video_ids is not None:
+            videos = videos.filter(pc.field("video_id").isin(video_ids))
         if not len(videos):
             raise ReelseekError(f"the index at {snapshot.folder} holds no videos")
         self.videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")])
@@ -52,6 +56,12 @@ class Collection:
             return rows
         folder, file = os.path.split(os.path.expanduser(name.replace("\0", "")))
         return by_uri.get(to_uri(os.path.join(os.path.realpath(folder), file)), [])
+
+    def only(self, names: Sequence[str]) -> "Collection":
+        """These videos, and any that share a video_id with them."""
+        if not (rows := [row for name in names for row in self.find(name)]):
+            raise ReelseekError(f"the index holds none of the labelled videos, such as '{names[0]}'")
+        return Collection(self.snapshot, self._answerer, self.videos["video_id"].take(rows).unique().to_pylist())
 
     def frames(self, rows: Iterable[int]) -> Iterator[tuple[list[int], Floats, Floats]]:
         """The times and vectors of these videos, one at a time. Copies of a file come together."""
@@ -86,7 +96,7 @@ class Collection:
         progress: Progress = silent,
     ) -> Iterator[list[Record]]:
         """Each query's hits, as `retrieve` gives them: among all videos, or in `only` that one."""
-        where = None if only is None else "uri = '{}'".format(self.uris[only].replace("'", "''"))
+        where = self._where if only is None else _one_of("uri", [self.uris[only]])
         for batch in self._answerer.answer(
             self.snapshot.root, queries, Search(top_k, where), grounding, None, progress
         ):
@@ -99,3 +109,7 @@ class Collection:
         hits = self.keys[rows[order]], self.durations_s[rows[order]], numbers[order]
         spans[order] = find_hit_spans(hits, self.snapshot, vectors)[:, 0]
         return spans
+
+
+def _one_of(column: str, values: Sequence[str]) -> str:
+    return "{} IN ('{}')".format(column, "','".join(value.replace("'", "''") for value in values))

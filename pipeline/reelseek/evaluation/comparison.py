@@ -68,19 +68,14 @@ def compare(
     benchmarks = [_benchmark(*side, progress) for side in zip(collections, annotations, features, strict=True)]
     frames, segments = zip(*(_sample_videos(collection, progress) for collection in collections), strict=True)
     queries = [Sample(b.vectors, np.unique(b.videos, return_inverse=True)[1]) for b in benchmarks if b]
-    found = [b and _similarities(c, b) for c, b in zip(collections, benchmarks, strict=True)]
-    edges = (
-        np.histogram_bin_edges(np.concatenate([v for pair in found if pair for v in pair]), BINS)
-        if any(found)
-        else np.zeros(0)
-    )
+    found = [_similarities(c, b) if b else None for c, b in zip(collections, benchmarks, strict=True)]
+    values = [each for pair in found if pair for each in pair]
+    edges = np.histogram_bin_edges(np.concatenate(values), BINS) if values else np.zeros(0)
     sides = []
     for collection, benchmark, pair in zip(collections, benchmarks, found, strict=True):
         folder, method = collection.snapshot.folder, collection.settings.method.name
         missing = benchmark.missing_videos if benchmark else []
-        sides.append(
-            Side(folder, len(collection), method, missing, _summary(pair[0], pair[1], edges) if pair else None)
-        )
+        sides.append(Side(folder, len(collection), method, missing, _summary(*pair, edges) if pair else None))
         if benchmark and not pair:
             notes.append(f"{folder} gives no similarities, which need a labelled video and one other")
     return Comparison(

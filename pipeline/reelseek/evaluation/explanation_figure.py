@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.ticker import FuncFormatter, MultipleLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from reelseek.errors import BadVideoError
 from reelseek.evaluation.explanation import Explanation
@@ -17,7 +17,7 @@ from reelseek.tabular import Record
 
 THUMBNAILS = 9
 WIDTH = 13.0  # inches
-MOST_CUTS_DRAWN = 250  # in a level; more would hide its colours
+MOST_CUTS_DRAWN = 120  # in a level; more would hide its colours
 TICKS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 COLOURS = "viridis"
 
@@ -39,11 +39,8 @@ def draw_explanation(explanation: Explanation, video: Record, target: str) -> Ex
         _draw_signal(signal, explanation)
         before.set_title("Segments per level, by similarity to the query")
         after.set_title("The same segments, after propagation")
-        for axes, scale in (
-            (before, _draw_levels(before, explanation, "before")),
-            (after, _draw_levels(after, explanation, "after")),
-        ):
-            figure.colorbar(scale, cax=axes.inset_axes((1.01, 0, 0.01, 1)))
+        _draw_levels(before, explanation, "before")
+        _draw_levels(after, explanation, "after")
         _draw_consensus(consensus, explanation)
         _draw_spans(spans, explanation)
         for axes in (signal, before, after, consensus):
@@ -92,11 +89,11 @@ def _draw_signal(axes: Axes, explanation: Explanation) -> None:
         axes.set_yticks([])
 
 
-def _draw_levels(axes: Axes, explanation: Explanation, scores: Literal["before", "after"]) -> ScalarMappable:
+def _draw_levels(axes: Axes, explanation: Explanation, scores: Literal["before", "after"]) -> None:
     """Each panel has its own scale, since propagation changes the scores' range."""
     levels = [(row, level) for window in explanation.windows for row, level in enumerate(window.levels)]
     values = np.concatenate([getattr(level, scores) for _, level in levels])
-    norm = Normalize(values.min() - 1e-6, values.max() + 1e-6)
+    norm = Normalize(values.min() - 0.002, values.max() + 0.002)
     names = {row: level.name for row, level in levels}
     for row, level in levels:
         axes.pcolormesh(level.edges_s, [row - 0.45, row + 0.45], [getattr(level, scores)], norm=norm, cmap=COLOURS)
@@ -106,7 +103,7 @@ def _draw_levels(axes: Axes, explanation: Explanation, scores: Literal["before",
             axes.vlines(cuts_s, row - 0.45, row + 0.45, color="white", linewidth=0.6)
     axes.set_yticks(list(names), list(names.values()))
     axes.set_ylim(len(names) - 0.5, -0.5)
-    return ScalarMappable(norm, COLOURS)
+    axes.figure.colorbar(ScalarMappable(norm, COLOURS), axes.inset_axes((1.01, 0, 0.01, 1)), ticks=MaxNLocator(3))
 
 
 def _draw_consensus(axes: Axes, explanation: Explanation) -> None:
@@ -120,7 +117,7 @@ def _draw_consensus(axes: Axes, explanation: Explanation) -> None:
     else:
         axes.hlines(scores, starts_s, ends_s, color=BLUE, linewidth=width, label="segments, with no consensus")
     for rank, span in enumerate(explanation.moments):
-        axes.axvspan(span.start_s, span.end_s, color=ORANGE, alpha=0.1 if rank else 0.25, linewidth=0)
+        axes.axvspan(span.start_s, span.end_s, color=ORANGE, alpha=0.1 if rank else 0.25, linewidth=0, zorder=0)
     axes.set_title("Consensus of the levels, whose highest values make the video's score")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderpad=0, borderaxespad=0.4)
 

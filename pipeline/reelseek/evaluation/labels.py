@@ -30,9 +30,10 @@ PUBLISHED = "published intervals"  # taken as they are, since some benchmarks ha
 
 CHARADES_LINE = re.compile(r"(\S+)\s+(\S+)\s+(\S+?)\s*##(.*)")
 PRVR_LINE = re.compile(r"((\S+?)#(?:enc#)?\d+)\s+(.*)")
+NUMERAL = re.compile(r"\d[\d.,\s]*")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
-Rows = Iterator[tuple[str, Record]]  # each with its place in the file
+Row = tuple[str, Record]  # with its place in the file
 
 
 @dataclass(frozen=True)
@@ -45,26 +46,21 @@ class Label:
 def read_labels(location: str | os.PathLike[str]) -> list[Label]:
     """Rows with one query_id are one query. Those with none are numbered from 0, as in `retrieve`."""
     check_reachable(path := locate(location))
-    suffix, separator = os.path.splitext(path)[1].lower(), None
-    if suffix in TABLE_SUFFIXES:
-        records, separator = read_records(path, *VIDEO)
-        rows: Rows = ((f"row {number}", record) for number, record in records)
-    elif suffix in TEXT_SUFFIXES:
-        rows = _text_rows(path)
-    elif suffix == ".json":
-        rows = _json_rows(path)
-    else:
-        raise ReelseekError(f"{path}: labels must be a .jsonl, .csv, .tsv, .parquet, .json or .txt file")
-    labels: dict[str, Label] = {}
-    numbered = set()
+    rows, separator = _read_rows(path)
+    labels, numbered = dict[str, Label](), set[str]()
+    try:
+        numbers = _spelled_times([record for _, record in rows], separator)
+    except AmbiguousError as error:
+        raise ReelseekError(f"{path}: {error}; write times with a decimal point in a comma-separated file") from error
     for position, (place, record) in enumerate(rows):
         try:
-            query_id, text = _name(_value(record, QUERY_ID)), _name(_value(record, QUERY))
+            query_id = _name(_value(record, QUERY_ID))
+            text = _name(next((record[name] for name in QUERY if name in record), None))
             if query_id is None:
                 numbered.add(query_id := str(position))
             if query_id in labels and (query_id in numbered or labels[query_id].text != text):
                 raise ValueError(f"query_id '{query_id}' already belongs to another query")
-            label, intervals = labels.setdefault(query_id, Label(query_id, text)), _intervals(record, separator)
+            label, intervals = labels.setdefault(query_id, Label(query_id, text)), _intervals(record, numbers)
             for video in _videos(record):
                 label.videos.setdefault(video, []).extend(intervals)
         except (ValueError, OverflowError) as error:
@@ -74,7 +70,22 @@ def read_labels(location: str | os.PathLike[str]) -> list[Label]:
     return list(labels.values())
 
 
-def _text_rows(path: str) -> Rows:
+def video_names(labels: Iterable[Label]) -> list[str]:
+    return sorted({name for label in labels for name in label.videos})
+
+
+def _read_rows(path: str) -> tuple[list[Row], str | None]:
+    """With the separator, if the file is CSV."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in TABLE_SUFFIXES:
+        records, separator = read_records(path, *VIDEO)
+        return [(f"row {number}", record) for number, record in records], separator
+    if suffix in {*TEXT_SUFFIXES, ".json"}:
+        return list((_json_rows if suffix == ".json" else _text_rows)(path)), None
+    raise ReelseekError(f"{path}: labels must be a .jsonl, .csv, .tsv, .parquet, .json or .txt file")
+
+
+def _text_rows(path: str) -> Iterator[Row]:
     """Charades-STA's lines, which are given the ids that they have in the PRVR layout; or that layout's own."""
     seen = Counter[str]()
     for number, record in read_records(path, "line")[0]:
@@ -91,7 +102,7 @@ def _text_rows(path: str) -> Rows:
             )
 
 
-def _json_rows(path: str) -> Rows:
+def _json_rows(path: str) -> Iterator[Row]:
     """ActivityNet Captions, or a list of records."""
     content = read_json(path)
     if not isinstance(content, dict | list):
@@ -143,7 +154,7 @@ def _videos(record: Record) -> list[str]:
     raise ValueError("no video is named; give 'video_id' or 'video_ids'")
 
 
-def _intervals(record: Record, separator: str | None) -> list[Interval]:
+def _intervals(record: Record, numbers: dict[str, Any]) -> list[Interval]:
     given = _unpacked(_value(record, (PUBLISHED, *INTERVALS)))
     if given is None:
         start, end = _value(record, START), _value(record, END)
@@ -156,21 +167,26 @@ def _intervals(record: Record, separator: str | None) -> list[Interval]:
         raise ValueError(f"intervals must be a list of [start, end] pairs of seconds, not {str(given)[:60]}")
     if len(given) > MAX_INTERVALS:
         raise ValueError(f"it has more than the limit of {MAX_INTERVALS:,} intervals")
-    intervals = [(_seconds(start, separator), _seconds(end, separator)) for start, end in given]
+    intervals = [(_seconds(start, numbers), _seconds(end, numbers)) for start, end in given]
     for start, end in intervals if _value(record, (PUBLISHED, *INTERVALS[1:])) is None else ():
         if not 0 <= start < end:
             raise ValueError(f"the interval [{start:g}, {end:g}] must keep to 0 <= start < end")
     return intervals
 
 
-def _seconds(value: Any, separator: str | None) -> float:
+def _spelled_times(records: list[Record], separator: str | None) -> dict[str, Any]:
+    """The start and end cells as numbers. They are read together, since one `1,5` tells what `1,125` means."""
+    cells = (_value(record, names) for record in records for names in (START, END))
+    texts = [cell for cell in dict.fromkeys(filter(lambda c: isinstance(c, str), cells)) if NUMERAL.fullmatch(cell)]
+    either_mark = separator == ";" or any("," in text for text in texts)
+    return dict(zip(texts, typed(texts, ";" if either_mark else ","), strict=True))
+
+
+def _seconds(value: Any, numbers: dict[str, Any]) -> float:
     if isinstance(value, str) and (clock := CLOCK.fullmatch(value.strip())):
         hours, minutes, seconds = clock.groups("0")
         return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
-    try:
-        (number,) = typed([value.strip() if isinstance(value, str) else value], separator or ",")
-    except AmbiguousError as error:
-        raise ValueError(f"{error}; write times with a decimal point in a comma-separated file") from error
+    number = numbers.get(value, value) if isinstance(value, str) else value
     if isinstance(number, str | Decimal):
         with suppress(ValueError):
             number = float(number)

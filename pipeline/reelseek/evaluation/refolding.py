@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from reelseek.arrays import Floats, Ints, rescale
 from reelseek.errors import BadVideoError
@@ -52,10 +53,11 @@ class Refolding:
     def run(self, progress: Progress) -> None:
         done = 0
         for group in self._groups():
-            for method, trial in self.trials.items():
-                self._rank(group, method, trial)
-            for video in group:
-                self._choose_spans(video)
+            with threadpool_limits(1, "blas"):  # as in indexing: the matrices are too small to share out
+                for method, trial in self.trials.items():
+                    self._rank(group, method, trial)
+                for video in group:
+                    self._choose_spans(video)
             done += sum(len(rows) for rows, _, _ in group)
             progress("Ablating", done, len(self._collection))
 

@@ -11,7 +11,7 @@ from reelseek.errors import UsageError
 from reelseek.evaluation import metrics
 from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
 from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import read_labels
+from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import RANKS, ByLength
 from reelseek.grounding.bootstrap import Bounds, intervals_95
 from reelseek.progress import Progress
@@ -36,7 +36,7 @@ class RetrievalEvaluation:
     intervals_95: Bounds | None  # from resampling whole videos, so none for a single video
     queries: int
     queries_with_intervals: int
-    videos: int  # in the index
+    videos: int  # that were ranked
     model: str | None
     method: str
     grounded: bool
@@ -57,6 +57,7 @@ def evaluate_retrieval(
     annotations: Location,
     features: Location | None,
     grounding: Grounding | None,
+    labelled_only: bool,
     split_s: float | None,
     progress: Progress,
 ) -> RetrievalEvaluation:
@@ -64,6 +65,7 @@ def evaluate_retrieval(
     if grounding and features is not None:
         raise UsageError("grounding needs the queries' text: leave out --query-features")
     labels = read_labels(annotations)
+    collection = collection.only(video_names(labels)) if labelled_only else collection
     queries = queries_of(labels, features)
     benchmark = Benchmark.of(labels, queries, collection, progress)
     asked = queries if grounding else Queries(queries.ids, vectors=benchmark.vectors)
