@@ -23,6 +23,7 @@ from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.media.sources import list_sources
 from reelseek.method.settings import METHODS
+from reelseek.method.video import Recipe
 from reelseek.runners.cores import usable_cores
 from reelseek.runners.local import LocalRunner
 from reelseek.runners.pipeline import encoder_lanes
@@ -81,7 +82,7 @@ def with_loader(entries, network, preprocess):
 def with_reelseek(entries, model):
     """Its decoders start while its model loads, so the frames that are waiting by then are not counted."""
     began, left = None, len(entries)
-    with closing(LocalRunner(entries, model, 1, METHODS["default"], "float16")) as runner:
+    with closing(LocalRunner(entries, model, 1, Recipe(METHODS["default"]), "float16")) as runner:
         while left:
             left -= len(runner.collect())
             if began is None and runner.frames_encoded >= 768:

@@ -1,10 +1,24 @@
 """Tie an index to the model that made its vectors."""
 
+import io
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from reelseek.encoders.catalog import Model, find_model
+import numpy as np
+import xxhash
+
+from reelseek.encoders.catalog import SHORT_NAMES, Model, find_model
 from reelseek.errors import ReelseekError
+from reelseek.places.addresses import cache_folder
+from reelseek.places.notes import read_note, write_note
+from reelseek.store.banks import bank_path, to_bank
 from reelseek.store.root import Settings
+
+if TYPE_CHECKING:
+    from reelseek.encoders.towers import TextEncoder
 
 
 def bind_model(settings: Settings) -> tuple[Settings, Model]:
@@ -22,3 +36,42 @@ def bind_model(settings: Settings) -> tuple[Settings, Model]:
             f"model {model.name} gives vectors {model.width} wide, but the index's are {settings.width}"
         )
     return replace(settings, model_digest=digest, width=model.width), model
+
+
+@lru_cache(maxsize=2)
+def text_encoder(settings: Settings, on_cpu: bool) -> "TextEncoder":
+    _, model = bind_model(settings)
+
+    from reelseek.encoders.towers import TextEncoder
+
+    return TextEncoder(model, on_cpu)
+
+
+def _bank_text() -> str:
+    return (files("reelseek.encoders") / "bank.txt").read_text(encoding="utf-8")
+
+
+def with_bank(settings: Settings) -> Settings:
+    """Name the bank that new moments are to be made with, after the model and the sentences."""
+    model = settings.model_digest or (settings.model if settings.model in SHORT_NAMES else None)
+    text = xxhash.xxh3_64_hexdigest(repr((settings.method.prefix, _bank_text())).encode())
+    return replace(settings, bank=f"{model}-{text}" if model and settings.method.discount else None)
+
+
+def encoded_bank(settings: Settings) -> bytes:
+    """The content of the bank's file. A machine encodes it once for each model."""
+    cached = bank_path(cache_folder(), str(with_bank(settings).bank))
+    with suppress(OSError, ValueError, EOFError):
+        to_bank(content := read_note(cached))
+        return content
+    sentences = [line for line in _bank_text().splitlines() if not line.startswith("#")]
+    try:
+        encoder = text_encoder.__wrapped__(settings, True)  # not kept: indexing has no more use for it
+    except ReelseekError as error:
+        raise ReelseekError(
+            f"{error}\nMethod {settings.method.name} needs the model once, even for features."
+        ) from error
+    np.save(file := io.BytesIO(), encoder.encode(sentences, settings.method.prefix)[0].astype(np.float16))
+    with suppress(OSError):
+        write_note(cached, file.getvalue())
+    return file.getvalue()

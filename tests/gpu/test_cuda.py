@@ -14,6 +14,7 @@ from reelseek.encoders.towers import ImageEncoder, TextEncoder
 from reelseek.media.sources import list_sources
 from reelseek.media.video import Video
 from reelseek.method.settings import METHODS
+from reelseek.method.video import Recipe
 from reelseek.runners.local import LocalRunner
 from reference import Reference, cosines
 
@@ -46,7 +47,7 @@ def test_the_local_runner_gives_each_frame_its_own_vector(tmp_path):
     for seed in range(12):
         write_video(tmp_path / "videos" / f"{seed}.mp4", seconds=4 + 3 * seed, rate=1, seed=seed)
     entries, outcomes = list(list_sources([tmp_path / "videos"]).entries.values()), []
-    with closing(LocalRunner(entries, model, 1, METHODS["default"], "float16")) as runner:
+    with closing(LocalRunner(entries, model, 1, Recipe(METHODS["default"]), "float16")) as runner:
         while len(outcomes) < len(entries):
             outcomes += runner.collect()
     for outcome in outcomes:

@@ -9,6 +9,7 @@ from footage import write_video
 from reelseek.encoders.catalog import find_model
 from reelseek.media.entries import Entry
 from reelseek.method.settings import METHODS
+from reelseek.method.video import Recipe
 from reelseek.runners import backlog
 from reelseek.runners.local import LocalRunner
 
@@ -16,7 +17,7 @@ from reelseek.runners.local import LocalRunner
 def encode(paths, model):
     outcomes = {}
     with closing(
-        LocalRunner([Entry(str(p), "").look() for p in paths], model, 0.7, METHODS["default"], "float16")
+        LocalRunner([Entry(str(p), "").look() for p in paths], model, 0.7, Recipe(METHODS["default"]), "float16")
     ) as run:
         while len(outcomes) < len(paths):
             outcomes |= {outcome.entry.path: outcome for outcome in run.collect()}

@@ -68,10 +68,13 @@ def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
     if not hits:
         return say("No video satisfies the filter." if filtered else "The index holds no videos.")
     grounded = [hit for hit in hits if isinstance(hit, GroundedHit)]
+    if all(hit.weak for hit in hits) and not any(hit.grounding == "grounded" for hit in grounded):
+        say("Nothing matches well. These are the nearest:")
     rows = [["#", "score", "video", "moments, best first"]]
     for rank, hit in enumerate(hits, 1):
         name = _short(hit.uri) + ("" if hit.video_id in hit.uri else f" ({hit.video_id})")
-        rows.append([str(rank), f"{hit.score:.3f}", name, "  ".join(map(_span, hit.moments))])
+        score = f"{hit.score:.3f}" + (" weak" if hit.weak else "")
+        rows.append([str(rank), score, name, "  ".join(map(_span, hit.moments))])
     for row, verdict in zip(
         rows, ["grounding", *(hit.grounding for hit in grounded)] if grounded else [], strict=False
     ):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from reelseek.arrays import Floats, Pixels
+from reelseek.arrays import Floats, Pixels, rescale
 from reelseek.encoders import clip
 from reelseek.encoders.catalog import Model
 from reelseek.encoders.hardware import Hardware, pick_hardware
@@ -65,8 +65,14 @@ class TextEncoder:
         self._tokenizer = self._tower.tokenizer
         self.context_length: int = self._tokenizer.context_length
 
-    def encode(self, texts: Sequence[str]) -> tuple[Floats, list[int]]:
-        """The texts' vectors, and the positions of those that were cut to fit the context."""
+    def encode(self, texts: Sequence[str], prefix: str | None = None) -> tuple[Floats, list[int]]:
+        """The texts' vectors, and the positions of those that were cut to fit the context.
+
+        With a prefix, a vector is the mean of two: the text's own, and the text's after the prefix.
+        """
+        if prefix:
+            both, cut = self.encode([*texts, *(f"{prefix} {text}" for text in texts)])
+            return rescale(both[: len(texts)] + both[len(texts) :]), [place for place in cut if place < len(texts)]
         lengths = np.array([len(self._tokenizer.encode(text, add_special_tokens=True)) for text in texts])
         order = np.argsort(lengths, kind="stable")
         batches = ([texts[i] for i in order[at : at + TEXT_BATCH]] for at in range(0, len(texts), TEXT_BATCH))

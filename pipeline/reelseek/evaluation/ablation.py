@@ -68,8 +68,8 @@ def ablate(
     methods = _methods(collection.settings.method if base is None else base, extra)
     labels = read_labels(annotations)
     collection = collection.only(video_names(labels)) if labelled_only else collection
-    benchmark = Benchmark.of(labels, queries_of(labels, features), collection, progress)
-    refolding = Refolding(collection, benchmark, [method for _, method in methods])
+    benchmark = Benchmark.of(labels, queries := queries_of(labels, features), collection, progress)
+    refolding = Refolding(collection, benchmark, queries, [method for _, method in methods])
     refolding.run(progress)
     return Ablation(
         queries=len(labels),

@@ -12,9 +12,10 @@ from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats, Ints
 from reelseek.errors import QueryCutWarning, ReelseekError
 from reelseek.media.entries import to_uri
+from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search
+from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search, searchable
 from reelseek.retrieval.stages import encode_texts, find_hit_spans
 from reelseek.store.snapshot import Snapshot
 from reelseek.tabular import Record
@@ -26,13 +27,13 @@ class Collection:
     def __init__(self, snapshot: Snapshot, answerer: Answerer, video_ids: list[str] | None = None) -> None:
         """With `video_ids`, the other videos take no part."""
         self.snapshot, self.settings, self._answerer = snapshot, snapshot.root.settings, answerer
-        videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
+        videos = searchable(snapshot)
         self._where = None if video_ids is None else _one_of("video_id", video_ids)
         if video_ids is not None:
             videos = videos.filter(pc.field("video_id").isin(video_ids))
         if not len(videos):
             raise ReelseekError(f"the index at {snapshot.folder} holds no videos")
-        self.videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")])
+        self.videos = videos
         self.keys: Ints = self.videos["video_key"].to_numpy()
         self.durations_s: Floats = self.videos["duration_s"].to_numpy()
         self.uris: list[str] = self.videos["uri"].to_pylist()
@@ -71,7 +72,9 @@ class Collection:
         for key, times_s, vectors in self.snapshot.frames(sorted(sharing)):
             yield sharing[key], times_s, vectors
 
-    def encode(self, queries: Queries, progress: Progress = silent) -> Floats:
+    def encode(self, queries: Queries, progress: Progress = silent, method: Method | None = None) -> Floats:
+        """As an index with this method would; by default, as this one does."""
+        prefix = (method or self.settings.method).prefix
         queries.check_model(self.settings.model, self.settings.width)
         if queries.vectors is not None:
             return queries.vectors
@@ -79,7 +82,8 @@ class Collection:
         parts, cut = [], 0
         for at in range(0, len(queries), QUERIES_AT_ONCE):
             progress("Encoding queries", at, len(queries))
-            vectors, too_long, limit = encode_texts(queries.texts[at : at + QUERIES_AT_ONCE], self.settings, False)
+            texts = queries.texts[at : at + QUERIES_AT_ONCE]
+            vectors, too_long, limit = encode_texts(texts, self.settings, prefix, False)
             parts.append(vectors)
             cut += len(too_long)
         if cut:
@@ -107,7 +111,7 @@ class Collection:
         numbers, rows = np.array(pairs, int).reshape(-1, 2).T
         order, spans = np.argsort(self.keys[rows], kind="stable"), np.empty((len(pairs), 3))
         hits = self.keys[rows[order]], self.durations_s[rows[order]], numbers[order]
-        spans[order] = find_hit_spans(hits, self.snapshot, vectors)[:, 0]
+        spans[order] = find_hit_spans(hits, self.snapshot, vectors)[0][:, 0]
         return spans
 
 

@@ -1,21 +1,25 @@
 """Rank videos and choose spans with methods other than the index's, from its stored frames. Nothing is written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from reelseek.arrays import Floats, Ints, rescale
+from reelseek.binding import encoded_bank, with_bank
 from reelseek.errors import BadVideoError
 from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.metrics import RANKS
 from reelseek.evaluation.span_rules import RULES
+from reelseek.method.bank import Bank
 from reelseek.method.settings import METHODS, Method
-from reelseek.method.video import EmbeddedVideo, embed_video
+from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 from reelseek.progress import Progress
+from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.ranking import merge_ranks, rank_videos, read_ranks
+from reelseek.store.banks import to_bank
 from reelseek.store.vectors import Shard, to_shard, to_tables, vector_schemas
 
 FRAMES_AT_ONCE = 8192  # in whole videos, so a longer video comes alone
@@ -38,12 +42,24 @@ class Trial:
         return read_ranks(self.ranks)[0]
 
 
+def _bank(collection: Collection, method: Method) -> Bank | None:
+    own, settings = collection.settings, with_bank(replace(collection.settings, method=method))
+    if own.bank and method.discount and method.prefix == own.method.prefix:
+        return collection.snapshot.bank
+    return to_bank(encoded_bank(settings)) if settings.bank else None
+
+
 class Refolding:
     """One pass over the frames fills `trials`, and `spans`: per rule, a span for each of the benchmark's pairs."""
 
-    def __init__(self, collection: Collection, benchmark: Benchmark, methods: list[Method]) -> None:
-        self._collection, self._vectors = collection, benchmark.vectors
-        self.trials = {method: Trial(np.zeros((len(self._vectors), 0), np.int64)) for method in methods}
+    def __init__(self, collection: Collection, benchmark: Benchmark, queries: Queries, methods: list[Method]) -> None:
+        self._collection = collection
+        self._by_prefix = {collection.settings.method.prefix: benchmark.vectors}
+        for method in (*methods, METHODS["paper"]):
+            if method.prefix not in self._by_prefix:
+                self._by_prefix[method.prefix] = collection.encode(queries, method=method)
+        self._recipes = {method: Recipe(method, _bank(collection, method)) for method in (*methods, METHODS["paper"])}
+        self.trials = {method: Trial(np.zeros((len(queries), 0), np.int64)) for method in methods}
         pairs = benchmark.pairs
         self.spans: dict[str, Floats] = {name: np.full((len(pairs), 3), np.nan) for name in (PAPER_SPAN, *RULES)}
         self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: places among the pairs, and their queries
@@ -74,7 +90,7 @@ class Refolding:
     def _embed(self, video: Video, method: Method) -> EmbeddedVideo | None:
         rows, times_s, frames = video
         try:
-            return embed_video(times_s, frames, self._collection.durations_s[rows[0]], method)
+            return embed_video(times_s, frames, self._collection.durations_s[rows[0]], self._recipes[method])
         except BadVideoError:
             return None
 
@@ -93,7 +109,7 @@ class Refolding:
             else:
                 trial.failed += [self._collection.uris[row] for row in video[0]]
         if videos:
-            ranks = rank_videos(self._vectors, [self._as_stored(videos)], keys, method.top, RANKS[-1])
+            ranks = rank_videos(self._by_prefix[method.prefix], [self._as_stored(videos)], keys, method.top, RANKS[-1])
             trial.ranks = merge_ranks(trial.ranks, ranks, RANKS[-1])
 
     def _choose_spans(self, video: Video) -> None:
@@ -103,9 +119,9 @@ class Refolding:
         units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, self._collection.durations_s[rows[0]])
         paper = self._embed(video, METHODS["paper"])
         for place, number in asked:
-            similarities = units @ self._vectors[number]
+            similarities = units @ (query := self._by_prefix[None][number])
             for name, rule in RULES.items():
                 self.spans[name][place] = rule(similarities, edges_s)
             if paper:
-                best = (scores := paper.moments @ self._vectors[number]).argmax()
+                best = (scores := paper.moments @ query).argmax()
                 self.spans[PAPER_SPAN][place] = paper.moment_starts_s[best], paper.moment_ends_s[best], scores[best]

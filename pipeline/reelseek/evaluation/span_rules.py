@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from reelseek.arrays import Floats
+from reelseek.method.spans import best_runs
 
 WINDOW_S = 8.0
 SLACK_S = 0.001
@@ -27,9 +28,8 @@ def best_window(similarities: Floats, edges_s: Floats) -> Span:
 
 def largest_run(similarities: Floats, edges_s: Floats, deviations: float) -> Span:
     """The run with the largest sum above the mean plus so many standard deviations. With none, the whole video."""
-    sums = np.append(0, (similarities - similarities.mean() - deviations * similarities.std()).cumsum())
-    stop = int((sums - np.minimum.accumulate(sums)).argmax())
-    start, stop = (int(sums[:stop].argmin()), stop) if stop else (0, len(similarities))
+    (start,), (stop,) = best_runs(similarities[None] - similarities.mean() - deviations * similarities.std())
+    stop = stop or len(similarities)
     return edges_s[start], edges_s[stop], similarities[start:stop].mean()
 
 

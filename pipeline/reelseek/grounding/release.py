@@ -12,6 +12,7 @@ from typing import Any
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.work import ModelSpec
+from reelseek.places.addresses import cache_folder
 
 MANIFEST = "release.json"
 RELEASE_CONTRACT = {"format_version": 1, "base_model_revision": "ddbb6cb944f13ce21e59e85da23c5f356107260e"}
@@ -124,7 +125,7 @@ def _check_hash(path: Path, expected: str) -> None:
     """A file that passed is remembered, until anything about it changes."""
     status = path.stat()
     identity = [os.path.realpath(path), expected, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "reelseek", "verified")
+    cache = Path(cache_folder(), "verified")
     marker = cache / hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     if os.path.exists(marker):
         return

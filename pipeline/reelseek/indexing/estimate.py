@@ -11,6 +11,7 @@ from reelseek.indexing.rows import entry_of
 from reelseek.media.decoder import Decoder
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.method.video import Recipe
 from reelseek.progress import Progress
 from reelseek.runners.cores import usable_cores
 from reelseek.runners.pipeline import encoder_lanes
@@ -50,7 +51,7 @@ def estimate_features(entries: list[Entry], settings: Settings) -> Estimate:
     frames = time_s = 0.0
     for position, (entry, stands_for) in enumerate((sample := _sample(entries))[:1] + sample):
         began = time.perf_counter()
-        (outcome,) = read_features(settings, [entry])
+        (outcome,) = read_features(settings, Recipe(settings.method), [entry])
         if position and outcome.content:  # the first turn only warms up
             frames += stands_for * outcome.content.frame_count
             time_s += stands_for * (time.perf_counter() - began)
@@ -61,9 +62,9 @@ def estimate_folding(rows: list[VideoRow], snapshot: Snapshot, settings: Setting
     """For a new method, which encodes no frame and stores none again."""
     sample, frames = rows[:: len(rows) // SAMPLE_FILES + 1], sum(row.frame_count for row in rows)
     videos = [(entry_of(row), row.video_key or 0, row.duration_s or 0.0) for row in sample]
-    list(fold_again(snapshot, settings.method, videos[:1]))  # only warms up
+    list(fold_again(snapshot, Recipe(settings.method), videos[:1]))  # only warms up
     began = time.perf_counter()
-    folded = sum(1 for _ in fold_again(snapshot, settings.method, videos))
+    folded = sum(1 for _ in fold_again(snapshot, Recipe(settings.method), videos))
     time_s = folded and (time.perf_counter() - began) * frames / sum(row.frame_count for row in sample)
     kept = frames * (settings.width or 0) * np.dtype(settings.precision).itemsize
     return Estimate(0, round(time_s, 3), _disk_bytes(len(rows), frames, settings) - kept)

@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from reelseek.binding import bind_model
+from reelseek.binding import bind_model, with_bank
 from reelseek.encoders.catalog import SHORT_NAMES, Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing.estimate import estimate_features, estimate_videos
@@ -66,6 +66,7 @@ class Update:
     def plan(self, root: Root | None, rows: dict[str, VideoRow], schema: pa.Schema) -> Plan:
         options, run = self.options, self.run
         self._settings = choose_settings(root, options, self.listing)
+        self._empty = root is None or "frames" not in root.tables
         retry = options.retry_failed or (root is not None and self._settings.method != root.settings.method)
         with run.timing("plan"):
             plan = make_plan(self.listing, rows, schema, features=options.features, retry=retry, progress=run.progress)
@@ -81,9 +82,10 @@ class Update:
         options, settings = self.options, self._settings
         if options.features and settings.width is None:
             settings = fit_features(settings, self._readable)
+        model = None
         if self._readable and (not options.features or (options.model and options.model not in SHORT_NAMES)):
-            return bind_model(settings)
-        return settings, None
+            settings, model = bind_model(settings)
+        return with_bank(settings) if self._empty else settings, model
 
     def rehearse(self, settings: Settings, model: Model | None, also: Sequence[Entry] = ()) -> Estimate:
         """Count the work, with `also`, as if it were done, and time a sample of it."""
@@ -110,9 +112,10 @@ class Update:
             return
         run, live = self.run, writer.live
         assert live.settings
+        run.keep_bank(live.settings)
         if self.options.features:
-            stage = "fold"
-            start = partial(run.placement.stage, partial(read_features, live.settings), entries, live, run.witness)
+            read = partial(read_features, live.settings, live.recipe())
+            stage, start = "fold", partial(run.placement.stage, read, entries, live, run.witness)
         else:
             assert model
             stage, start = "encode", partial(run.placement.encoding, entries, model, live, run.witness)

@@ -87,11 +87,12 @@ def build(run: Run, writer: Writer, staged: Generation, units: list[Unit], model
     if not waiting:
         return
     assert writer.root and staged.settings
+    run.keep_bank(staged.settings)
     if model:
         entries = [unit.entry for unit in waiting.values()]
         stage, start = "encode", partial(run.placement.encoding, entries, model, staged, run.witness)
     else:
-        fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.settings.method)
+        fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.recipe())
         videos = sorted(((u.entry, u.rows[0].video_key, u.rows[0].duration_s) for u in waiting.values()), key=_key)
         stage, start = "fold", partial(run.placement.stage, fold, videos, staged, run.witness)
     run.gather(stage, start, len(waiting), accept, writer, staged)

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from reelseek.binding import bind_model
+from reelseek.binding import bind_model, with_bank
 from reelseek.encoders.catalog import Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing import rebuild
@@ -108,7 +108,7 @@ def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> R
 
 
 def _needs_rebuild(stored: Settings, wanted: Settings) -> bool:
-    return not same_frames(stored, wanted) or stored.method != wanted.method
+    return not same_frames(stored, wanted) or (stored.method, stored.bank) != (wanted.method, wanted.bank)
 
 
 def _is_features(row: VideoRow) -> bool:
@@ -117,6 +117,11 @@ def _is_features(row: VideoRow) -> bool:
 
 def _wanted(root: Root, rows: dict[str, VideoRow], options: Options) -> tuple[Settings, Model | None]:
     """The settings to end with, and the model if the videos must be encoded again."""
+    wanted, model = _with_options(root, rows, options)
+    return with_bank(wanted) if model or options.method else wanted, model
+
+
+def _with_options(root: Root, rows: dict[str, VideoRow], options: Options) -> tuple[Settings, Model | None]:
     stored = root.settings
     wanted = replace(stored, method=options.method or stored.method, fps=float(options.fps or stored.fps))
     if options.model is None and wanted.fps == stored.fps:

@@ -8,15 +8,19 @@ from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
+from reelseek.binding import encoded_bank
 from reelseek.errors import ReelseekError
 from reelseek.indexing.interrupts import deferred_interrupt
 from reelseek.indexing.report import IndexInterrupted, Report
 from reelseek.places.clients import redact
+from reelseek.places.notes import has_note, write_note
 from reelseek.progress import Progress
 from reelseek.runners.outcome import Outcome, Runner
 from reelseek.runners.placement import Placement
+from reelseek.store.banks import bank_path
 from reelseek.store.content import FRAGMENT_FRAMES
 from reelseek.store.generation import Generation
+from reelseek.store.root import Settings
 from reelseek.store.runs import FAILURES_KEPT, Failure, RunRecord, State, make_room, save_run
 from reelseek.store.writer import Writer, open_writer, writing
 
@@ -84,6 +88,14 @@ class Run:
                         self._save(writer, "interrupted" if interrupted else "failed")
                 raise
             self._save(writer, "done")
+
+    def keep_bank(self, settings: Settings) -> None:
+        """Store the bank that the settings name, before anything is folded with it."""
+        if settings.bank and not has_note(path := bank_path(self.folder, settings.bank)):
+            with self.timing("start"):
+                content = encoded_bank(settings)
+            with writing(self.folder):
+                write_note(path, content)
 
     def commit(self, writer: Writer) -> None:
         with self.timing("commit"):

@@ -19,7 +19,14 @@ def ablations(base: Method) -> dict[str, Method]:
         "signal: cosine": replace(base, signal="cosine"),
         "signal: novelty": replace(base, signal="novelty"),
         "signal: velocity": replace(base, signal="velocity"),
+        "no discount": replace(base, discount=0),
+        "no prefix": replace(base, prefix=None),
+        "frame-max, with discount and prefix": replace(
+            METHODS["frame-max"], discount=base.discount, prefix=base.prefix
+        ),
         "mean-pool": METHODS["mean-pool"],
         "frame-max": METHODS["frame-max"],
     }
+    if not (base.discount or base.prefix):
+        del variants["frame-max, with discount and prefix"]
     return {label: method for label, method in variants.items() if method != base}

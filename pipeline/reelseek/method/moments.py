@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, rescale
+from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph, find_edges, node_vectors, propagate
 from reelseek.method.segments import find_levels
 from reelseek.method.settings import Method
@@ -24,7 +25,7 @@ class Folded:
     vectors: Floats  # not of unit length
 
 
-def fold_video(frames: Floats, method: Method) -> Iterator[Folded]:
+def fold_video(frames: Floats, method: Method, bank: Bank | None = None) -> Iterator[Folded]:
     """Segment, link and fold a video's frame embeddings, window by window."""
     for chosen, owned in _windows(len(frames), method):
         window = rescale(frames[chosen].astype(np.float64))
@@ -34,21 +35,25 @@ def fold_video(frames: Floats, method: Method) -> Iterator[Folded]:
         spread = rescale(propagate(graph, np.concatenate(nodes), method), method.node_norm)
         starts, stops, vectors = consensus(graph, spread, method)
         edges = np.append(chosen, chosen[-1] + 1)
-        yield Folded(graph, edges[starts], edges[stops], rescale(vectors, method.moment_norm))
+        vectors = rescale(vectors, method.moment_norm)
+        if bank and method.discount:
+            vectors -= np.outer(method.discount * bank.familiarity(vectors), bank.common)
+        yield Folded(graph, edges[starts], edges[stops], vectors)
 
 
-def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Method) -> Floats:
+def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Method, bank: Bank | None) -> Floats:
     """[moments, queries]: the products that folding gives, found as the paper finds them, one column per query."""
     nodes = np.concatenate(node_vectors(rescale(frames[graph.frames].astype(np.float64)), graph.levels))
-    # The vectors travel along only for their lengths, by which some methods divide.
-    carried = nodes if method.node_norm or method.moment_norm else nodes[:, :0]
+    # The vectors travel along only for their lengths, by which some methods divide, and their familiarity.
+    carried = nodes if method.node_norm or method.moment_norm or bank else nodes[:, :0]
 
     def divided(values: Floats, power: float) -> Floats:
         lengths = np.linalg.norm(values[:, len(queries) :], axis=1, keepdims=True)
         return values / np.maximum(lengths, SHORTEST_LENGTH) ** power
 
     spread = divided(propagate(graph, np.hstack([nodes @ queries.T, carried]), method), method.node_norm)
-    return divided(consensus(graph, spread, method)[2], method.moment_norm)[:, : len(queries)]
+    products, vectors = np.hsplit(divided(consensus(graph, spread, method)[2], method.moment_norm), [len(queries)])
+    return products - np.outer(method.discount * bank.familiarity(vectors), queries @ bank.common) if bank else products
 
 
 def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Ints, Floats]:

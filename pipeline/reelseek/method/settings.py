@@ -9,6 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from reelseek.errors import UsageError
 
+MAX_PREFIX = 100
+
 
 @dataclass(frozen=True)
 class Method:
@@ -39,12 +41,16 @@ class Method:
     duration: float = 0.0
     moment_norm: float = 0.0
     top: int = 1
+    discount: float = 0.0
+    prefix: str | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
             _check_type(field.name, getattr(self, field.name), field.type)
         rules = {
             "beta must be below 1": self.beta < 1,
+            "discount must be at most 1": self.discount <= 1,
+            f"prefix must be at most {MAX_PREFIX} characters": len(self.prefix or "") <= MAX_PREFIX,
             "tau must be above 0": self.tau > 0,
             "top must be at least 1": self.top >= 1,
             "max_frames must be at least 2": self.max_frames is None or self.max_frames >= 2,
@@ -80,7 +86,7 @@ _ACTIVITYNET = replace(
 )
 
 METHODS = {
-    "default": replace(_ACTIVITYNET, window=768),
+    "default": replace(_ACTIVITYNET, window=768, threshold=1, power=6, top=1, discount=0.7, prefix="a video of"),
     "paper": Method(),
     "authors-activitynet": replace(_ACTIVITYNET, max_frames=768),
     "authors-charades": replace(

@@ -1,39 +1,72 @@
-"""Find where in a video a query matches, from its similarity to each frame."""
+"""Find where in a video a query matches, from its similarity to each frame and from where the picture changes."""
 
 import numpy as np
 
-from reelseek.arrays import Floats
+from reelseek.arrays import Floats, Ints
 
 SPANS = 3
 # A frame counts towards a span above a bar, set this share of the way from the video's mean similarity to its best.
 # It rises with length: in a long video, minutes of faint likeness would otherwise outweigh the moment itself.
-RISES, RISES_AT_S = (0.1, 0.5), (30, 180)
+RISES, RISES_AT_S = (0.25, 0.55), (30, 180)
+# A span's log-odds add up these:
+PER_SECOND = 2.5  # times the gain over the bar, as a share of the distance from the mean to the best...
+FAINT = 0.015  # ...and this, so that a video with no clear best gives little evidence
+AT_AN_EDGE, WITHIN = 5.0, -0.5  # times the change between frames there
+CHANGE_AT_ENDS = 0.25  # a video begins and ends with a cut
+LIKELY = 0.2  # of the likeliest frame's chance of being in the span
 BLOCKED = -4.0  # lower than any gain that cosines can give
 
 
-def find_spans(similarities: Floats, times_s: Floats, duration_s: float) -> Floats:
+def find_spans(similarities: Floats, changes: Floats, times_s: Floats, duration_s: float) -> Floats:
     """[queries, SPANS, 3] of start, end and score, best first; rows of NaN where there are fewer.
 
-    `similarities` is [queries, frames]. A span is a run of frames with the largest sum above a bar.
-    The best span's score is its mean similarity; a later one's lies between that and the bar, in proportion to its sum.
+    `similarities` is [queries, frames], and `changes` lie between the frames. The best span holds the frames that are
+    likely to be in the moment, and its score is its mean similarity. A later one is the run with the largest sum above
+    the bar in what remains, and its score lies between the bar and the one before, in proportion to that sum.
     """
     count, length = similarities.shape
-    rows, frames = np.arange(count), np.arange(length)
-    mean = similarities.mean(axis=1, dtype=np.float64)
-    rise = np.interp(np.log(duration_s), np.log(RISES_AT_S), RISES)
-    bar = mean + rise * (similarities.max(axis=1) - mean) - 1e-6  # so that a still video is one span
+    frames, mean = np.arange(length), similarities.mean(axis=1, dtype=np.float64)
+    height = similarities.max(axis=1) - mean
+    bar = mean + np.interp(np.log(duration_s), np.log(RISES_AT_S), RISES) * height
     gains = similarities - bar[:, None]
+    weight = PER_SECOND * min(duration_s / length, 1) / (height + FAINT)
+    wanted = _chances(gains * weight[:, None], changes) - LIKELY
     edges_s = np.concatenate([[0], (times_s[:-1] + times_s[1:]) / 2, [duration_s]])
-    spans, sums = np.full((count, SPANS, 3), np.nan), np.zeros((count, length + 1))
+    spans, scores = np.full((count, SPANS, 3), np.nan), np.full(count, np.inf)
     for rank in range(SPANS):
-        np.cumsum(gains, axis=1, out=sums[:, 1:])
-        lowest = np.minimum.accumulate(sums, axis=1)
-        stops = (sums - lowest).argmax(axis=1)
-        starts = (sums == lowest[rows, stops][:, None]).argmax(axis=1)
+        starts, stops = best_runs(gains - 1e-6 if rank else wanted)
+        inside = (frames >= starts[:, None]) & (frames < stops[:, None])
         if rank == 0:
-            best_lengths = np.maximum(stops - starts, 1)
-        scores = bar + (sums[rows, stops] - sums[rows, starts]) / best_lengths
+            best_lengths = stops - starts
+        scores = np.minimum(scores, bar + gains.sum(axis=1, where=inside) / best_lengths)
         found = stops > starts
         spans[found, rank] = np.stack([edges_s[starts], edges_s[stops], scores], axis=1)[found]
-        gains[(frames >= starts[:, None]) & (frames < stops[:, None])] = BLOCKED
+        gains[inside] = BLOCKED
     return spans
+
+
+def best_runs(gains: Floats) -> tuple[Ints, Ints]:
+    """Each row's half-open run with the largest sum. It is empty if no gain is positive."""
+    sums = _sums_before(gains)
+    lowest = np.minimum.accumulate(sums, axis=1)
+    stops = (sums - lowest).argmax(axis=1)
+    return (sums == lowest[np.arange(len(sums)), stops][:, None]).argmax(axis=1), stops
+
+
+def _chances(evidence: Floats, changes: Floats) -> Floats:
+    """Each frame's chance of being in the span, over the likeliest frame's.
+
+    Log-odds are a term for the start plus a term for the stop, so two running sums weigh every possible span.
+    """
+    edges = AT_AN_EDGE * np.concatenate([[CHANGE_AT_ENDS], changes, [CHANGE_AT_ENDS]])
+    crossed, sums = WITHIN * _sums_before(changes), _sums_before(evidence)
+    begun = np.logaddexp.accumulate(edges[:-1] - crossed - sums[:, :-1], axis=1)
+    unfinished = np.logaddexp.accumulate((edges[1:] + crossed + sums[:, 1:])[:, ::-1], axis=1)[:, ::-1]
+    odds = begun + unfinished
+    return np.exp(odds - odds.max(axis=1, keepdims=True))
+
+
+def _sums_before(values: Floats) -> Floats:
+    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    return sums

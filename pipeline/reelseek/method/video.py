@@ -6,8 +6,17 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.errors import BadVideoError
+from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
 from reelseek.method.settings import Method
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that folding needs. With no bank, no moment is marked down."""
+
+    method: Method
+    bank: Bank | None = None
 
 
 @dataclass(frozen=True)
@@ -24,14 +33,14 @@ class EmbeddedVideo:
         return len(self.times_s)
 
 
-def embed_video(times_s: Floats, vectors: Floats, duration_s: float, method: Method) -> EmbeddedVideo:
+def embed_video(times_s: Floats, vectors: Floats, duration_s: float, recipe: Recipe) -> EmbeddedVideo:
     """`vectors` must already have their stored precision, so that the stored frames always cut the same way."""
     from reelseek.method.moments import fold_video  # SciPy's signal package takes most of a second to import
 
     if not np.isfinite(vectors).all():
         raise BadVideoError("the encoder gave NaN or infinite values for it")
     graphs, starts, stops, moments = [], [], [], []
-    for folded in fold_video(vectors, method):
+    for folded in fold_video(vectors, recipe.method, recipe.bank):
         graph = folded.graph  # a long video has many, so each is narrowed as it comes
         sources, targets = graph.sources.astype(np.int16), graph.targets.astype(np.int16)
         graphs.append(replace(graph, sources=sources, targets=targets, weights=graph.weights.astype(np.float16)))

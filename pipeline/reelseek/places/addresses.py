@@ -1,5 +1,6 @@
 """Tell an object store's address from a local path."""
 
+import os
 import re
 
 from reelseek.errors import UsageError
@@ -31,3 +32,8 @@ def split_address(uri: str) -> tuple[str, str]:
         return "", uri.lstrip("/")
     scheme, _, bucket, *key = uri.split("/", 3)
     return f"{scheme}//{bucket}", "".join(key)
+
+
+def cache_folder() -> str:
+    """For what this machine can work out again."""
+    return os.path.abspath(os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "reelseek"))

@@ -18,6 +18,12 @@ def read_note(path: str) -> bytes:
         return bytes(store.get(key).bytes())
 
 
+def has_note(path: str) -> bool:
+    with suppress(FileNotFoundError), asking(path) as (store, key):
+        return bool(store.head(key))
+    return False
+
+
 def write_note(path: str, content: bytes) -> None:
     with asking(path) as (store, key):
         store.put(key, content, use_multipart=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import Floats, Ints
+from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
 from reelseek.method.moments import propagate_queries
 from reelseek.method.settings import Method
@@ -20,9 +21,10 @@ class GraphShard:
     bounds: Ints
     windows: list[tuple[Floats, Graph]]  # each with its video's frames
     method: Method
+    bank: Bank | None
 
     def products(self, queries: Floats) -> Floats:
-        return np.vstack([propagate_queries(frames, graph, queries, self.method) for frames, graph in self.windows]).T
+        return np.vstack([propagate_queries(*window, queries, self.method, self.bank) for window in self.windows]).T
 
 
 def graph_shards(snapshot: Snapshot, numbers: Sequence[int], wanted: Ints) -> Iterator[GraphShard]:
@@ -34,4 +36,6 @@ def graph_shards(snapshot: Snapshot, numbers: Sequence[int], wanted: Ints) -> It
             frames = {key: vectors for key, _, vectors in snapshot.frames(some.tolist())}
             graphs = snapshot.graphs(some.tolist())
             windows = [(frames[key], graph) for key in some.tolist() for graph in graphs[key]]
-            yield GraphShard(some, np.append(0, lengths.cumsum()), windows, snapshot.root.settings.method)
+            yield GraphShard(
+                some, np.append(0, lengths.cumsum()), windows, snapshot.root.settings.method, snapshot.bank
+            )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 MOMENT = pa.struct([("start_s", pa.float64()), ("end_s", pa.float64()), ("score", pa.float64())])
-HIT = pa.struct(
-    [("video_id", pa.string()), ("uri", pa.string()), ("score", pa.float64()), ("moments", pa.list_(MOMENT))]
-)
+_VIDEO = [("video_id", pa.string()), ("uri", pa.string())]
+HIT = pa.struct([*_VIDEO, ("score", pa.float64()), ("weak", pa.bool_()), ("moments", pa.list_(MOMENT))])
 RESULT_SCHEMA = pa.schema([("query_id", pa.string()), ("query", pa.string()), ("results", pa.list_(HIT))])
 
 
@@ -24,6 +23,7 @@ class Hit:
     video_id: str
     uri: str
     score: float
+    weak: bool | None  # no frame of it matches well; None in an index with no bank to judge by
     moments: Sequence[Moment]
 
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints
-from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
-from reelseek.errors import QueryCutWarning, ReelseekError, UsageError
+from reelseek.errors import QueryCutWarning, UsageError
+from reelseek.method.bank import WEAK_BELOW
 from reelseek.method.spans import SPANS
 from reelseek.progress import Progress
 from reelseek.retrieval.filters import matching_rows
@@ -48,11 +48,16 @@ class Search:
             raise UsageError(f"top_k must be a whole number from 1 to {MAX_TOP_K:,}, not {top_k!r}")
 
 
+def searchable(snapshot: Snapshot) -> pa.Table:
+    """The videos that have content, in the order in which ties are broken."""
+    videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
+    return videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
+
+
 class Searcher:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self._settings = snapshot, snapshot.root.settings
-        videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
-        self._videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
+        self._videos = searchable(snapshot)
         self._keys = self._videos["video_key"].to_numpy()
         self._durations_s = self._videos["duration_s"].to_numpy()
 
@@ -63,7 +68,7 @@ class Searcher:
         where = search.where and search.where.strip()
         rows = matching_rows(self._videos, where) if where else np.arange(len(self._videos))
         if len(rows):
-            self._check_vectors(queries)
+            queries.check_model(self._settings.model, self._settings.width)
         scan = Scan(self._keys[rows], len(rows) < len(self._keys) / 2, search.top_k, search.propagate)
         step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(search.top_k, len(rows)), 1))
         pool = placement.pool()
@@ -75,10 +80,11 @@ class Searcher:
             part = queries[at : at + step]
             vectors = np.zeros((len(part), 0), np.float32) if part.vectors is None else part.vectors
             if part.texts is not None and len(rows):
-                ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], self._settings, on_worker)
+                how = self._settings, self._settings.method.prefix, on_worker
+                ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], *how)
                 cut.update((part.ids[position], limit) for position in too_long)
             positions, scores = self._rank(vectors, scan, pool)
-            return self._records(part, rows[positions], scores, self._spans(vectors, rows[positions], pool))
+            return self._records(part, rows[positions], scores, *self._spans(vectors, rows[positions], pool))
 
         starts = range(0, len(queries), step)
         progress("Searching", 0, len(queries))
@@ -91,15 +97,6 @@ class Searcher:
             message = f"{which} cut to the {max(cut.values())} tokens that the model reads"
             warnings.warn(message, QueryCutWarning, stacklevel=4)
 
-    def _check_vectors(self, queries: Queries) -> None:
-        if queries.vectors is None:
-            return
-        stated, ours = canonical_name(queries.backbone or "unknown"), self._settings.model
-        if stated in SHORT_NAMES and ours in SHORT_NAMES and stated != ours:
-            raise ReelseekError(f"the query vectors come from model {stated}, but the index was built with {ours}")
-        if (width := queries.vectors.shape[1]) != self._settings.width:
-            raise ReelseekError(f"the query vectors are {width} wide, but the index's are {self._settings.width}")
-
     def _rank(self, vectors: Floats, scan: Scan, pool: Pool) -> tuple[Ints, Floats]:
         shards = self.snapshot.shard_rows() if len(scan.keys) else {}
         numbers, worth = list(shards), len(shards) if scan.propagate else sum(shards.values()) // MOMENTS_PER_TASK
@@ -107,17 +104,17 @@ class Searcher:
         parts = pool.map(rank_shards, (numbers[n::count] for n in range(count)), self.snapshot, vectors, scan)
         return read_ranks(reduce(partial(merge_ranks, top_k=scan.top_k), parts))
 
-    def _spans(self, vectors: Floats, rows: Ints, pool: Pool) -> Floats:
-        """[hits, SPANS, 3]. Each video's frames are read once, for all the queries that found it."""
-        hits, spans = rows.ravel(), np.empty((rows.size, SPANS, 3))
+    def _spans(self, vectors: Floats, rows: Ints, pool: Pool) -> tuple[Floats, Floats]:
+        """The hits' spans and margins. Each video's frames are read once, for all the queries that found it."""
+        hits, spans, margins = rows.ravel(), np.empty((rows.size, SPANS, 3)), np.empty(rows.size)
         order = np.argsort(self._keys[hits], kind="stable")
         groups = np.array_split(order, max(min(pool.width, len(hits) // HITS_PER_TASK), 1)) if len(hits) else []
         parts = ((self._keys[hits[g]], self._durations_s[hits[g]], g // rows.shape[1]) for g in groups)
         for group, found in zip(groups, pool.map(find_hit_spans, parts, self.snapshot, vectors), strict=True):
-            spans[group] = found
-        return spans
+            spans[group], margins[group] = found
+        return spans, margins
 
-    def _records(self, queries: Queries, rows: Ints, scores: Floats, spans: Floats) -> pa.RecordBatch:
+    def _records(self, queries: Queries, rows: Ints, scores: Floats, spans: Floats, margins: Floats) -> pa.RecordBatch:
         found = ~np.isnan(spans[:, :, 0])
         starts_s, ends_s, span_scores = spans[found].T
         columns = [starts_s.round(3), np.floor(ends_s * 1000 + 1e-6) / 1000, span_scores.round(SCORE_DECIMALS)]
@@ -125,7 +122,8 @@ class Searcher:
             np.append(0, found.sum(axis=1).cumsum()), pa.StructArray.from_arrays(columns, type=MOMENT)
         )
         names = [self._videos[name].take(rows.ravel()).combine_chunks() for name in ("video_id", "uri")]
-        hits = pa.StructArray.from_arrays([*names, scores.ravel(), moments], type=HIT)
+        weak = pa.array(margins < WEAK_BELOW, mask=np.isnan(margins))
+        hits = pa.StructArray.from_arrays([*names, scores.ravel(), weak, moments], type=HIT)
         results = pa.ListArray.from_arrays(np.arange(len(rows) + 1) * rows.shape[1], hits)
         return pa.record_batch(
             [queries.ids, queries.texts or pa.nulls(len(queries), pa.string()), results], schema=RESULT_SCHEMA

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from reelseek.arrays import Floats, Ints, rescale
-from reelseek.binding import bind_model
+from reelseek.binding import text_encoder
+from reelseek.method.signals import changes
 from reelseek.method.spans import SPANS, find_spans
 from reelseek.retrieval.queries import MAX_CHARACTERS
 from reelseek.retrieval.ranking import rank_videos
 from reelseek.store.root import Settings
 from reelseek.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from reelseek.encoders.towers import TextEncoder
 
 SIMILARITIES_AT_ONCE = 1 << 21
 
@@ -29,19 +25,12 @@ class Scan:
     propagate: bool
 
 
-@lru_cache(maxsize=2)
-def _text_encoder(settings: Settings, on_cpu: bool) -> "TextEncoder":
-    _, model = bind_model(settings)
-
-    from reelseek.encoders.towers import TextEncoder
-
-    return TextEncoder(model, on_cpu)
-
-
-def encode_texts(texts: list[str], settings: Settings, on_worker: bool) -> tuple[Floats, list[int], int]:
+def encode_texts(
+    texts: list[str], settings: Settings, prefix: str | None, on_worker: bool
+) -> tuple[Floats, list[int], int]:
     """Their vectors, the positions of those that were cut, and the number of tokens that the model reads."""
-    encoder = _text_encoder(settings, on_worker)  # a task has reserved no GPU
-    return *encoder.encode([text[:MAX_CHARACTERS] for text in texts]), encoder.context_length
+    encoder = text_encoder(settings, on_worker)  # a task has reserved no GPU
+    return *encoder.encode([text[:MAX_CHARACTERS] for text in texts], prefix), encoder.context_length
 
 
 def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, scan: Scan) -> Ints:
@@ -55,13 +44,21 @@ def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, sca
     )
 
 
-def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors: Floats) -> Floats:
-    """[hits, SPANS, 3]. The hits come sorted by key, as their keys, their videos' durations and their queries."""
+def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors: Floats) -> tuple[Floats, Floats]:
+    """[hits, SPANS, 3], and each hit's margin: the most by which a frame's cosine exceeds its familiarity, or NaN.
+
+    The hits come sorted by key, as their keys, their videos' durations and their queries.
+    """
     keys, durations_s, queries = hits
-    spans = np.empty((len(keys), SPANS, 3))
+    spans, margins = np.empty((len(keys), SPANS, 3)), np.full(len(keys), np.nan)
+    bank, discount = snapshot.bank, snapshot.root.settings.method.discount
     for key, times_s, frames in snapshot.frames(np.unique(keys).tolist()):
         first, stop = np.searchsorted(keys, [key, key + 1])
         units, step = rescale(frames.astype(np.float32)), max(SIMILARITIES_AT_ONCE // len(frames), 1)
+        changed, familiarity = changes(units), bank.familiarity(units) if bank else 0.0
         for some in (slice(at, min(at + step, stop)) for at in range(first, stop, step)):
-            spans[some] = find_spans(vectors[queries[some]] @ units.T, times_s, durations_s[first])
-    return spans
+            cosines = vectors[queries[some]] @ units.T
+            spans[some] = find_spans(cosines - discount * familiarity, changed, times_s, durations_s[first])
+            if bank:
+                margins[some] = (cosines - familiarity).max(axis=1)
+    return spans, margins

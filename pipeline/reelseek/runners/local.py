@@ -10,7 +10,7 @@ from itertools import chain
 from reelseek.encoders.catalog import Model
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
-from reelseek.method.settings import Method
+from reelseek.method.video import Recipe
 from reelseek.runners.backlog import Backlog, Piece
 from reelseek.runners.cores import usable_cores
 from reelseek.runners.outcome import Frames, Outcome, fold_frames
@@ -23,8 +23,8 @@ TURN_S = 0.2
 class LocalRunner:
     """Feeds one pipeline, and folds its videos in threads beside it."""
 
-    def __init__(self, entries: list[Entry], model: Model, fps: float, method: Method, precision: str) -> None:
-        self._method, self._lock = method, threading.Lock()
+    def __init__(self, entries: list[Entry], model: Model, fps: float, recipe: Recipe, precision: str) -> None:
+        self._recipe, self._lock = recipe, threading.Lock()
         self._backlog = Backlog[Frames](entries)
         self._encoded: queue.Queue[tuple[Entry, Facts, Frames]] = queue.Queue(WAITING_VIDEOS)
         self._outcomes: queue.Queue[Outcome] = queue.Queue(WAITING_VIDEOS)
@@ -69,7 +69,7 @@ class LocalRunner:
 
     def _fold(self) -> None:
         while True:
-            self._pipeline.put(self._outcomes, fold_frames(*self._pipeline.get(self._encoded), self._method))
+            self._pipeline.put(self._outcomes, fold_frames(*self._pipeline.get(self._encoded), self._recipe))
 
 
 class InlineRunner:

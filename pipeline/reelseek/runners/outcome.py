@@ -9,8 +9,7 @@ from reelseek.arrays import Floats
 from reelseek.errors import BadVideoError
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
-from reelseek.method.settings import Method
-from reelseek.method.video import EmbeddedVideo, embed_video
+from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 
 if TYPE_CHECKING:  # the local runner works without Lance
     from reelseek.store.content import Written
@@ -43,10 +42,10 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def finish_video(entry: Entry, facts: Facts, times_s: Floats, vectors: Floats, method: Method) -> Outcome:
+def finish_video(entry: Entry, facts: Facts, times_s: Floats, vectors: Floats, recipe: Recipe) -> Outcome:
     try:
         facts = replace(facts, duration_s=max(facts.duration_s, float(times_s[-1]) + 0.001))
-        return Outcome(entry, facts, embed_video(times_s, vectors, facts.duration_s, method))
+        return Outcome(entry, facts, embed_video(times_s, vectors, facts.duration_s, recipe))
     except BadVideoError as error:
         return Outcome(entry, replace(facts, failure=str(error)))
     except MemoryError:
@@ -58,5 +57,5 @@ def join_frames(frames: Frames) -> tuple[Floats, Floats]:
     return np.concatenate(times_s), np.concatenate(vectors)
 
 
-def fold_frames(entry: Entry, facts: Facts, frames: Frames, method: Method) -> Outcome:
-    return finish_video(entry, facts, *join_frames(frames), method) if frames else Outcome(entry, facts)
+def fold_frames(entry: Entry, facts: Facts, frames: Frames, recipe: Recipe) -> Outcome:
+    return finish_video(entry, facts, *join_frames(frames), recipe) if frames else Outcome(entry, facts)

@@ -63,7 +63,7 @@ class Placement:
             return EncodingRunner(entries, generation, witness, elastic=self._address != LOCAL)
         settings = generation.settings
         assert settings
-        return LocalRunner(entries, model, settings.fps, settings.method, settings.precision)
+        return LocalRunner(entries, model, settings.fps, generation.recipe(), settings.precision)
 
     def stage(
         self, stage: Callable[[Sequence[Any]], Iterator[Outcome]], items: list[Any], into: Generation, witness: str

@@ -10,19 +10,19 @@ from reelseek.media.entries import Entry, read_error
 from reelseek.media.features import FeatureReader
 from reelseek.media.fingerprints import fingerprint_array
 from reelseek.media.messages import Facts
-from reelseek.method.settings import Method
+from reelseek.method.video import Recipe
 from reelseek.runners.outcome import Outcome, finish_video
 from reelseek.store.root import Settings
 from reelseek.store.snapshot import Snapshot
 
 
-def read_features(settings: Settings, entries: Sequence[Entry]) -> Iterator[Outcome]:
+def read_features(settings: Settings, recipe: Recipe, entries: Sequence[Entry]) -> Iterator[Outcome]:
     with FeatureReader() as reader:
         for entry in entries:
-            yield _from_features(reader, settings, entry)
+            yield _from_features(reader, settings, recipe, entry)
 
 
-def _from_features(reader: FeatureReader, settings: Settings, entry: Entry) -> Outcome:
+def _from_features(reader: FeatureReader, settings: Settings, recipe: Recipe, entry: Entry) -> Outcome:
     try:
         vectors = reader.read(entry)
         if vectors.shape[1] != settings.width:
@@ -33,12 +33,12 @@ def _from_features(reader: FeatureReader, settings: Settings, entry: Entry) -> O
         return Outcome(entry, Facts(failure=read_error(error), retry=True))
     facts = Facts(fingerprint=fingerprint_array(vectors), duration_s=len(vectors) / settings.fps)
     times_s = np.arange(len(vectors)) / settings.fps
-    return finish_video(entry, facts, times_s, vectors.astype(settings.precision), settings.method)
+    return finish_video(entry, facts, times_s, vectors.astype(settings.precision), recipe)
 
 
-def fold_again(snapshot: Snapshot, method: Method, videos: Sequence[tuple[Entry, int, float]]) -> Iterator[Outcome]:
+def fold_again(snapshot: Snapshot, recipe: Recipe, videos: Sequence[tuple[Entry, int, float]]) -> Iterator[Outcome]:
     """Each video is given with its key and its duration."""
     by_key: Mapping[int, tuple[Entry, float]] = {key: (entry, duration_s) for entry, key, duration_s in videos}
     for key, times_s, vectors in snapshot.frames(list(by_key)):
         entry, duration_s = by_key[key]
-        yield replace(finish_video(entry, Facts(duration_s=duration_s), times_s, vectors, method), key=key)
+        yield replace(finish_video(entry, Facts(duration_s=duration_s), times_s, vectors, recipe), key=key)

@@ -7,7 +7,8 @@ from functools import partial
 import lance
 import pyarrow as pa
 
-from reelseek.method.video import EmbeddedVideo
+from reelseek.method.video import EmbeddedVideo, Recipe
+from reelseek.store.banks import read_bank
 from reelseek.store.content import Target, Written
 from reelseek.store.root import Settings, TableVersion
 from reelseek.store.tables import Fragment, Table, write_fragment
@@ -41,6 +42,10 @@ class Generation:
         assert self.settings and self.settings.width
         names = {role: table.name for role, table in self.tables.items() if role != "videos"}
         return Target(self._folder, names, self.settings.width, self.settings.precision)
+
+    def recipe(self) -> Recipe:
+        assert self.settings
+        return Recipe(self.settings.method, read_bank(self._folder, self.settings.bank))
 
     def add_content(self, video: EmbeddedVideo, key: int | None = None) -> Written:
         key = self.new_key() if key is None else key

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from reelseek.arrays import Floats, Ints
+from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
+from reelseek.store.banks import read_bank
 from reelseek.store.root import Root
 from reelseek.store.tables import open_table
 from reelseek.store.vectors import Shard, key_filter, matrix, read_graphs, to_shard
@@ -38,6 +40,10 @@ class Snapshot:
     @cached_property
     def videos(self) -> pa.Table:
         return self.tables["videos"].to_table() if "videos" in self.tables else VIDEO_SCHEMA.empty_table()
+
+    @cached_property
+    def bank(self) -> Bank | None:
+        return read_bank(self.folder, self.root.settings.bank)
 
     @cached_property
     def _fragments(self) -> dict[int, lance.LanceFragment]:

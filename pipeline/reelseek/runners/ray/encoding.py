@@ -15,7 +15,7 @@ from ray.exceptions import ObjectLostError, RayError
 
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
-from reelseek.method.settings import Method
+from reelseek.method.video import Recipe
 from reelseek.runners.backlog import Backlog, Piece
 from reelseek.runners.outcome import Outcome, fold_frames
 from reelseek.runners.ray.encoder import Encoder, Turn
@@ -32,12 +32,12 @@ WIND_DOWN_S = 20.0
 Part = tuple[Any, int, int] | None  # a turn's vectors in the object store, the piece's place there, and its frames
 
 
-def _fold(method: Method, videos: Sequence[tuple[Entry, Facts, list[Part]]]) -> Iterator[Outcome]:
+def _fold(recipe: Recipe, videos: Sequence[tuple[Entry, Facts, list[Part]]]) -> Iterator[Outcome]:
     """Leaves out a video whose vectors went down with their node."""
     fetch = cache(ray.get)
     for entry, facts, parts in videos:
         with suppress(ObjectLostError):
-            yield fold_frames(entry, facts, [run for p in parts if p for run in fetch(p[0])[p[1]]], method)
+            yield fold_frames(entry, facts, [run for p in parts if p for run in fetch(p[0])[p[1]]], recipe)
 
 
 class EncodingRunner:
@@ -45,7 +45,7 @@ class EncodingRunner:
         assert generation.settings
         self._arguments = generation.settings, generation.target.folder, witness
         self._backlog = Backlog[Part](entries)
-        self._storing = Storing(partial(_fold, generation.settings.method), generation, witness, TOKEN_CPUS)
+        self._storing = Storing(partial(_fold, generation.recipe()), generation, witness, TOKEN_CPUS)
         self._fleet = Fleet(self._hire, elastic)
         self._vectors: dict[Member, Any] = {}  # the other half of each member's call
         self._last: dict[Member, Turn] = {}

@@ -1,0 +1,24 @@
+"""The encoded bank that an index's moments were marked down with, kept beside its tables."""
+
+import io
+
+import numpy as np
+
+from reelseek.errors import ReelseekError
+from reelseek.method.bank import Bank
+from reelseek.places.notes import read_note
+
+
+def bank_path(folder: str, name: str) -> str:
+    return f"{folder}/_banks/{name}.npy"
+
+
+def read_bank(folder: str, name: str | None) -> Bank | None:
+    try:
+        return None if name is None else to_bank(read_note(bank_path(folder, name)))
+    except (OSError, ValueError, EOFError) as error:
+        raise ReelseekError(f"cannot read the index's file {bank_path(folder, str(name))}: {error}") from error
+
+
+def to_bank(content: bytes) -> Bank:
+    return Bank(np.load(io.BytesIO(content)).astype(np.float32))
