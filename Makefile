@@ -27,6 +27,7 @@ schemas: $(VENV)/.installed
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/pip install "ray[data]"
 	$(BIN)/python benchmarks/indexing.py
+	$(BIN)/python benchmarks/retrieval.py
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/scale.py

@@ -55,7 +55,7 @@ def with_bank(settings: Settings) -> Settings:
     """Name the bank that new moments are to be made with, after the model and the sentences."""
     model = settings.model_digest or (settings.model if settings.model in SHORT_NAMES else None)
     text = xxhash.xxh3_64_hexdigest(repr((settings.method.prefix, _bank_text())).encode())
-    return replace(settings, bank=f"{model}-{text}" if model and settings.method.discount else None)
+    return replace(settings, bank=f"{model}-{text}" if model and settings.method.uses_bank else None)
 
 
 def encoded_bank(settings: Settings) -> bytes:

@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from footage import scenes
 from reelseek.arrays import rescale
 from reelseek.errors import BadVideoError, UsageError
-from reelseek.method.moments import fold_video
+from reelseek.method.ablations import ablations
+from reelseek.method.bank import Bank
+from reelseek.method.moments import fold_video, propagate_queries
 from reelseek.method.scores import score_videos
-from reelseek.method.settings import METHODS, load_method
-from reelseek.method.video import embed_video
+from reelseek.method.settings import METHODS, Method, load_method
+from reelseek.method.signals import boundary_signal
+from reelseek.method.video import Recipe, embed_video
 from reelseek.store.vectors import read_graphs, to_tables, vector_schemas
 
 seeds = st.integers(0, 10_000)
@@ -51,7 +54,7 @@ def test_folding_equals_propagating_each_query(seed, length, method):
     score = score_videos(query @ moments.T, np.array([0, len(moments)]), method.top)[0, 0]
     assert score == pytest.approx(propagated_score(frames, [p.graph for p in folded], query[0], method), abs=1e-9)
 
-    video = embed_video(np.arange(length, dtype=float), frames, length, method)
+    video = embed_video(np.arange(length, dtype=float), frames, length, Recipe(method))
     stored = read_graphs(to_tables({0: video}, vector_schemas(16, "float32"))["graphs"])
     assert score == pytest.approx(propagated_score(frames, stored, query[0], method), abs=1e-3)
 
@@ -64,10 +67,32 @@ def test_windows_give_every_frame_exactly_one_moment(seed, length, window):
     assert all(a.graph.frames[-1] > b.graph.frames[0] for a, b in itertools.pairwise(folded))
 
 
-def test_default_equals_the_authors_method_up_to_its_cap():
-    frames = scenes(0, 768)
-    (ours,), (theirs,) = (fold_video(frames, METHODS[name]) for name in ("default", "authors-activitynet"))
-    np.testing.assert_array_equal(ours.vectors, theirs.vectors)
+@given(seeds, st.integers(1, 120))
+def test_the_bank_shifts_a_typical_sentences_score_by_discount_and_bonus(seed, length):
+    frames, bank = scenes(seed, length), Bank(rescale(scenes(seed + 1, 20) + 1))
+    method = replace(METHODS["default"], window=40)
+    plain, marked = (np.concatenate([part.vectors for part in fold_video(frames, method, b)]) for b in (None, bank))
+    familiarity = 0.02 * np.log(np.exp(plain @ bank.sentences.T / 0.02).mean(axis=1))
+    expected = method.length_bonus * np.log(length) - method.discount * familiarity
+    np.testing.assert_allclose(((marked - plain) @ bank.sentences.T).mean(axis=1), expected, atol=1e-5)
+
+
+@given(seeds, st.integers(1, 90), st.sampled_from(list(ablations(METHODS["default"]).values())))
+def test_each_ablation_covers_the_video_and_folds(seed, length, method):
+    frames, queries, bank = scenes(seed, length), rescale(scenes(seed + 1, 3)), Bank(rescale(scenes(seed + 2, 9) + 1))
+    (folded,) = fold_video(frames, method, bank)
+    assert {frame for span in zip(folded.starts, folded.stops, strict=True) for frame in range(*span)} == {
+        *range(length)
+    }
+    slow = propagate_queries(frames, folded.graph, queries, method, bank)
+    np.testing.assert_allclose(slow, folded.vectors @ queries.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("signal", ["velocity", "cosine", "novelty"])
+def test_each_signal_peaks_at_a_cut(signal):
+    frames = np.repeat(np.eye(2), [17, 23], axis=0)
+    values, lag = boundary_signal(frames, Method(signal=signal))
+    assert values.argmax() + lag == 17
 
 
 def test_a_dense_graph_that_cannot_fit_is_refused():
@@ -86,6 +111,7 @@ def test_a_method_file_overrides_its_base(tmp_path):
         ('{"beta": 1}', "beta must be below 1"),
         ('{"beta": "high"}', "beta must be float, not 'high'"),
         ('{"beta": NaN}', "beta must be 0 or more"),
+        ('{"discount": 2}', "must be at most 1"),
         ('{"top": true}', "top must be int"),
         ('{"gamma": 1}', "unknown setting gamma; the settings are signal, wavelet"),
         ('{"wavelet": "db999"}', "not a discrete wavelet"),

@@ -20,6 +20,7 @@ def ablations(base: Method) -> dict[str, Method]:
         "signal: novelty": replace(base, signal="novelty"),
         "signal: velocity": replace(base, signal="velocity"),
         "no discount": replace(base, discount=0),
+        "no length bonus": replace(base, length_bonus=0),
         "no prefix": replace(base, prefix=None),
         "frame-max, with discount and prefix": replace(
             METHODS["frame-max"], discount=base.discount, prefix=base.prefix

@@ -36,8 +36,8 @@ def fold_video(frames: Floats, method: Method, bank: Bank | None = None) -> Iter
         starts, stops, vectors = consensus(graph, spread, method)
         edges = np.append(chosen, chosen[-1] + 1)
         vectors = rescale(vectors, method.moment_norm)
-        if bank and method.discount:
-            vectors -= np.outer(method.discount * bank.familiarity(vectors), bank.common)
+        if bank:
+            vectors += np.outer(_offsets(vectors, len(frames), method, bank), bank.common)
         yield Folded(graph, edges[starts], edges[stops], vectors)
 
 
@@ -53,7 +53,14 @@ def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Met
 
     spread = divided(propagate(graph, np.hstack([nodes @ queries.T, carried]), method), method.node_norm)
     products, vectors = np.hsplit(divided(consensus(graph, spread, method)[2], method.moment_norm), [len(queries)])
-    return products - np.outer(method.discount * bank.familiarity(vectors), queries @ bank.common) if bank else products
+    if bank:
+        products += np.outer(_offsets(vectors, len(frames), method, bank), queries @ bank.common)
+    return products
+
+
+def _offsets(moments: Floats, frame_count: int, method: Method, bank: Bank) -> Floats:
+    """What each moment's score gains, whatever the sentence. A longer video is likelier to hold the answer."""
+    return method.length_bonus * math.log(frame_count) - method.discount * bank.familiarity(moments)
 
 
 def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Ints, Floats]:

@@ -42,6 +42,7 @@ class Method:
     moment_norm: float = 0.0
     top: int = 1
     discount: float = 0.0
+    length_bonus: float = 0.0
     prefix: str | None = None
 
     def __post_init__(self) -> None:
@@ -49,7 +50,7 @@ class Method:
             _check_type(field.name, getattr(self, field.name), field.type)
         rules = {
             "beta must be below 1": self.beta < 1,
-            "discount must be at most 1": self.discount <= 1,
+            "discount and length_bonus must be at most 1": max(self.discount, self.length_bonus) <= 1,
             f"prefix must be at most {MAX_PREFIX} characters": len(self.prefix or "") <= MAX_PREFIX,
             "tau must be above 0": self.tau > 0,
             "top must be at least 1": self.top >= 1,
@@ -60,6 +61,10 @@ class Method:
         for rule, holds in rules.items():
             if not holds:
                 raise UsageError(f"method: {rule}")
+
+    @property
+    def uses_bank(self) -> bool:
+        return bool(self.discount or self.length_bonus)
 
     @property
     def name(self) -> str:
@@ -86,7 +91,17 @@ _ACTIVITYNET = replace(
 )
 
 METHODS = {
-    "default": replace(_ACTIVITYNET, window=768, threshold=1, power=6, top=1, discount=0.7, prefix="a video of"),
+    "default": replace(
+        _ACTIVITYNET,
+        window=768,
+        threshold=1,
+        power=6,
+        segment_k=2,
+        top=1,
+        discount=0.7,
+        length_bonus=0.001,
+        prefix="a video of",
+    ),
     "paper": Method(),
     "authors-activitynet": replace(_ACTIVITYNET, max_frames=768),
     "authors-charades": replace(

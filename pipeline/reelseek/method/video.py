@@ -13,7 +13,7 @@ from reelseek.method.settings import Method
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that folding needs. With no bank, no moment is marked down."""
+    """All that folding needs. With no bank, moments get neither discount nor bonus."""
 
     method: Method
     bank: Bank | None = None

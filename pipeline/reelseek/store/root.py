@@ -24,7 +24,7 @@ class Settings:
     method: Method
     width: int | None
     precision: str  # of frames; float16 unless they came ready-made
-    bank: str | None = None  # its name; none unless the method has a discount and the model is known
+    bank: str | None = None  # its name; none unless the method uses one and the model is known
 
     def __str__(self) -> str:
         return f"model {self.model or 'unnamed'}, fps {self.fps:g}, method {self.method.name}"
