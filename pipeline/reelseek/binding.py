@@ -68,9 +68,8 @@ def encoded_bank(settings: Settings) -> bytes:
     try:
         encoder = text_encoder.__wrapped__(settings, True)  # not kept: indexing has no more use for it
     except ReelseekError as error:
-        raise ReelseekError(
-            f"{error}\nMethod {settings.method.name} needs the model once, even for features."
-        ) from error
+        why = f"method {settings.method.name} needs the model once, also for features; the published ones do not"
+        raise ReelseekError(f"{error} ({why})") from error
     np.save(file := io.BytesIO(), encoder.encode(sentences, settings.method.prefix)[0].astype(np.float16))
     with suppress(OSError):
         write_note(cached, file.getvalue())

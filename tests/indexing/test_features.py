@@ -68,7 +68,7 @@ def test_naming_the_model_later_allows_text(empty, tmp_path, tiny_model):
 def test_vectors_from_another_model_are_refused(empty, tmp_path):
     with pytest.raises(ReelseekError, match="clip-b32 gives vectors 512 wide, but the features are 16"):
         empty.add(features=write_hdf5(tmp_path / "f.h5", {"a": scenes(0, 20)}), model="clip-b32")
-    empty.add(features=write_hdf5(tmp_path / "f.h5", {"a": scenes(0, 20, 768)}, backbone="clip-l14"))
+    empty.add(features=write_hdf5(tmp_path / "f.h5", {"a": scenes(0, 20, 768)}, backbone="clip-l14"), method="paper")
     with pytest.raises(ReelseekError, match="come from model siglip-b16, but the index was built with clip-l14"):
         empty.retrieve(write_hdf5(tmp_path / "q.h5", {"q": np.ones(768)}, backbone="siglip-b16"))
 

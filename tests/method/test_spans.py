@@ -62,3 +62,12 @@ def test_chances_are_those_of_weighing_every_span(seed, length):
         within = span_finding.WITHIN * changes[start : stop - 1].sum()
         weights[start:stop] += np.exp(evidence[start:stop].sum() + edges[start] + edges[stop] + within)
     np.testing.assert_allclose(span_finding._chances(evidence[None], changes)[0], weights / weights.max())
+
+
+@given(st.integers(0, 10_000), st.integers(20, 400), st.integers(1, 8))
+def test_a_stark_moment_keeps_its_edges_among_cuts_everywhere(seed, length, width):
+    rng = np.random.default_rng(seed)
+    similarities, start = rng.normal(0, 0.04, length), rng.integers(1, length - width)
+    similarities[start : start + width] = 0.95
+    ((best, *_),) = find_spans(similarities[None], rng.uniform(0.8, 1.2, length - 1), np.arange(float(length)), length)
+    assert best[:2].tolist() == [start - 0.5, start + width - 0.5]

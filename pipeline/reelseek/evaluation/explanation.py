@@ -53,7 +53,7 @@ class Explanation:
     method: str
     score: float
     moments: list[Moment]  # the spans that search gives, best first
-    similarity: Curve  # each frame's cosine with the query
+    similarity: Curve  # each frame's cosine with the query, less its discount
     windows: list[Window]
     consensus: list[Moment]  # each stored moment, whose best scores make the video's
     notes: list[str]
@@ -79,6 +79,7 @@ def explain(collection: Collection, query: Queries, row: int | None) -> Explanat
     units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, duration_s)
     stored = collection.snapshot.tables["moments"].to_table(filter=key_filter([key]))
     scores = _listed(to_shard(stored).products(vectors)[0])
+    discounts = method.discount * bank.familiarity(units) if (bank := collection.snapshot.bank) else 0.0
     return Explanation(
         query=query.texts[0] if query.texts else None,
         video_id=hit["video_id"],
@@ -87,7 +88,7 @@ def explain(collection: Collection, query: Queries, row: int | None) -> Explanat
         method=method.name,
         score=hit["score"],
         moments=[Moment(moment["start_s"], moment["end_s"], moment["score"]) for moment in hit["moments"]],
-        similarity=Curve(_listed(times_s), _listed(units @ vectors[0])),
+        similarity=Curve(_listed(times_s), _listed(units @ vectors[0] - discounts)),
         windows=[_window(g, units, edges_s, vectors[0], method) for g in collection.snapshot.graphs([key])[key]],
         consensus=list(map(Moment, stored["start_s"].to_pylist(), stored["end_s"].to_pylist(), scores)),
         notes=[],

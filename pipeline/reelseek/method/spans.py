@@ -11,6 +11,7 @@ RISES, RISES_AT_S = (0.25, 0.55), (30, 180)
 # A span's log-odds add up these:
 PER_SECOND = 2.5  # times the gain over the bar, as a share of the distance from the mean to the best...
 FAINT = 0.015  # ...and this, so that a video with no clear best gives little evidence
+CLEAR = 0.1  # but of no more than this, so that a stark contrast outweighs any cut
 AT_AN_EDGE, WITHIN = 5.0, -0.5  # times the change between frames there
 CHANGE_AT_ENDS = 0.25  # a video begins and ends with a cut
 LIKELY = 0.2  # of the likeliest frame's chance of being in the span
@@ -29,7 +30,7 @@ def find_spans(similarities: Floats, changes: Floats, times_s: Floats, duration_
     height = similarities.max(axis=1) - mean
     bar = mean + np.interp(np.log(duration_s), np.log(RISES_AT_S), RISES) * height
     gains = similarities - bar[:, None]
-    weight = PER_SECOND * min(duration_s / length, 1) / (height + FAINT)
+    weight = PER_SECOND * min(duration_s / length, 1) / np.minimum(height + FAINT, CLEAR)
     wanted = _chances(gains * weight[:, None], changes) - LIKELY
     edges_s = np.concatenate([[0], (times_s[:-1] + times_s[1:]) / 2, [duration_s]])
     spans, scores = np.full((count, SPANS, 3), np.nan), np.full(count, np.inf)
