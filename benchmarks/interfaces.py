@@ -43,7 +43,11 @@ def time_reading(size, index, queries):
 def time_large_jobs(size, index, features, queries):
     """Each once, as a command."""
     retrieve, ray = ["retrieve", queries, "--output", index.path.parent / "results.jsonl"], ["--ray", "local"]
+    labels = [DATA / "charades" / "queries.jsonl", "--query-features", DATA / "charades" / "queries.h5"]
     jobs = {
+        "evaluate retrieval": ["evaluate", "retrieval", *labels],
+        "ablate": ["ablate", *labels],
+        "explain": ["explain", TEXT, "--output", index.path.parent / "why.png"],
         "retrieve --ray local": [*retrieve, *ray],
         "retrieve --propagate": [*retrieve, "--propagate"],
         "reprocess": ["reprocess"],
@@ -63,7 +67,9 @@ def repeated_charades(file, copies):
         target.attrs.update(source.attrs)
         for name, frames in ((name, source[name][:]) for name in source):
             for copy in range(copies):
-                target[f"{name}-{copy}"] = (frames * rng.normal(1, 0.05, frames.shape[1])).astype(np.float16)
+                target[f"{name}-{copy}" if copy else name] = (frames * rng.normal(1, 0.05, frames.shape[1])).astype(
+                    np.float16
+                )
     return file
 
 
