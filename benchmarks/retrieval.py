@@ -15,13 +15,12 @@ import numpy as np
 
 import reelseek
 from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
-from reelseek.encoders.catalog import SHORT_NAMES
 
 CLIPS, CHARADES = DATA / "msrvtt", DATA / "charades"
 AUTHORS = ["authors-activitynet", "authors-charades", "authors-tvr"]
 CLIPS_IN_15_MINUTES = 91
 LONG_FROM_S = 60
-TIMED_VIDEOS = 4
+TIMED_VIDEOS = {"clip-b32": 32, "siglip-b16": 6, "clip-l14": 2}  # enough that loading counts for little
 
 
 def read(file):
@@ -115,11 +114,11 @@ def models(labels):
     """Among only the stitched videos of one half, since the largest model is slow."""
     videos = sorted({WORK / "stitched" / "videos" / f"{label['video_ids'][0]}.mp4" for label in labels})
     heading("model", "R@1", "R@5", "SumR", "mIoU", "frames per second")
-    for model in SHORT_NAMES:
+    for model, count in TIMED_VIDEOS.items():
         index = indexed(f"model-{model}", videos, model=model)
         found = index.evaluate(saved("models", labels), labelled_only=True).metrics
         shutil.rmtree(scratch := WORK / "index-timed", ignore_errors=True)
-        timed(*REELSEEK, "index", *videos[:TIMED_VIDEOS], "--index", scratch, "--model", model, "--json")
+        timed(*REELSEEK, "index", *videos[:count], "--index", scratch, "--model", model, "--json")
         (run,) = reelseek.Index(scratch).status().runs
         speed = run.counts["frames_encoded"] / run.stages_s["encode"]
         row(model, *(f"{found[name]:.1f}" for name in ("R@1", "R@5", "SumR", "mIoU")), f"{speed:.1f}")
