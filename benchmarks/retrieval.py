@@ -14,6 +14,7 @@ import sys
 import numpy as np
 
 import reelseek
+from accuracy import queries_for
 from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
 
 CLIPS, CHARADES = DATA / "msrvtt", DATA / "charades"
@@ -56,8 +57,7 @@ def indexed(name, *sources, **options):
 
 def make_sets(half):
     """By name: an index, and its labels."""
-    with (CLIPS / "captions.csv").open(encoding="utf-8") as file:
-        captions = sorted((line["video_id"], line["caption"]) for line in csv.DictReader(file))
+    captions = sorted((video, text) for text, video in queries_for("msrvtt"))
     videos, stitched = stitch("stitched", captions)
     long_videos, in_long = stitch("long", captions[1::2], "--clips-per-video", str(CLIPS_IN_15_MINUTES))
     stitched = one_half(stitched, half)

@@ -50,6 +50,12 @@ class Answerer:
     def last_root(self) -> Root | None:
         return self._searcher.snapshot.root if self._searcher else None
 
+    def searcher(self, root: Root) -> Searcher:
+        searcher = self._searcher
+        if searcher is None or searcher.snapshot.root != root:
+            searcher = self._searcher = Searcher(Snapshot(self._folder, root))
+        return searcher
+
     def answer(
         self,
         root: Root,
@@ -59,9 +65,7 @@ class Answerer:
         ray: str | None,
         progress: Progress,
     ) -> Generator[pa.RecordBatch, None, None]:
-        searcher = self._searcher
-        if searcher is None or searcher.snapshot.root != root:
-            searcher = self._searcher = Searcher(Snapshot(self._folder, root))
+        searcher = self.searcher(root)
         with ExitStack() as stack:
             placement = stack.enter_context(Placement(ray))
             batches = stack.enter_context(closing(searcher.answer(queries, search, placement, progress)))

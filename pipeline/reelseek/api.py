@@ -23,7 +23,7 @@ from reelseek.indexing.reprocess import rehearse, reprocess
 from reelseek.indexing.run import Run
 from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
-from reelseek.places.addresses import is_remote
+from reelseek.places.addresses import Location, is_remote
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.output import Retrieved, check_output, write_results
 from reelseek.retrieval.queries import QueryInput, as_queries
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from reelseek.evaluation.comparison import Comparison
     from reelseek.evaluation.explanation import Explanation
     from reelseek.evaluation.retrieval import RetrievalEvaluation
-
-Location = str | os.PathLike[str]
 
 
 class Index:
@@ -282,7 +280,7 @@ class Index:
         return remove_videos(self._folder, _flatten(targets), undo)
 
     def _collection(self) -> Collection:
-        return Collection(Snapshot(self._folder, self._root()), self._answerer)
+        return Collection(self._answerer, self._root())
 
     def _root(self) -> Root:
         if root := latest_root(self._folder, self._answerer.last_root):

@@ -3,7 +3,6 @@
 import io
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -38,7 +37,6 @@ def bind_model(settings: Settings) -> tuple[Settings, Model]:
     return replace(settings, model_digest=digest, width=model.width), model
 
 
-@lru_cache(maxsize=2)
 def text_encoder(settings: Settings, on_cpu: bool) -> "TextEncoder":
     _, model = bind_model(settings)
 
@@ -66,7 +64,7 @@ def encoded_bank(settings: Settings) -> bytes:
         return content
     sentences = [line for line in _bank_text().splitlines() if not line.startswith("#")]
     try:
-        encoder = text_encoder.__wrapped__(settings, True)  # not kept: indexing has no more use for it
+        encoder = text_encoder(settings, on_cpu=True)
     except ReelseekError as error:
         why = f"method {settings.method.name} needs the model once, also for features; the published ones do not"
         raise ReelseekError(f"{error} ({why})") from error

@@ -9,7 +9,7 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.evaluation import metrics
-from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
+from reelseek.evaluation.benchmark import Benchmark, queries_of
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import ByLength, Columns
@@ -18,6 +18,7 @@ from reelseek.grounding.bootstrap import Bounds, intervals_95
 from reelseek.media.entries import printable
 from reelseek.method.ablations import ablations
 from reelseek.method.settings import Method, load_method
+from reelseek.places.addresses import Location
 from reelseek.progress import Progress
 
 SEARCH_SPAN = "search's spans"

@@ -13,10 +13,9 @@ from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import QUERY, Label, video_names
 from reelseek.grounding.intervals import Interval, iou
 from reelseek.media.features import is_hdf5
+from reelseek.places.addresses import Location
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries, as_queries
-
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

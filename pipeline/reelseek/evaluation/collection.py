@@ -15,24 +15,25 @@ from reelseek.media.entries import to_uri
 from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search, searchable
+from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search
 from reelseek.retrieval.stages import encode_texts, find_hit_spans
-from reelseek.store.snapshot import Snapshot
+from reelseek.store.root import Root
 from reelseek.tabular import Record
 
 
 class Collection:
     """A video is known by its row. Rows are in the order in which search breaks ties."""
 
-    def __init__(self, snapshot: Snapshot, answerer: Answerer, video_ids: list[str] | None = None) -> None:
+    def __init__(self, answerer: Answerer, root: Root, video_ids: list[str] | None = None) -> None:
         """With `video_ids`, the other videos take no part."""
-        self.snapshot, self.settings, self._answerer = snapshot, snapshot.root.settings, answerer
-        videos = searchable(snapshot)
+        searcher = answerer.searcher(root)
+        self.snapshot, self.settings, self._answerer = searcher.snapshot, root.settings, answerer
+        videos = searcher.videos
         self._where = None if video_ids is None else _one_of("video_id", video_ids)
         if video_ids is not None:
             videos = videos.filter(pc.field("video_id").isin(video_ids))
         if not len(videos):
-            raise ReelseekError(f"the index at {snapshot.folder} holds no videos")
+            raise ReelseekError(f"the index at {self.snapshot.folder} holds no videos")
         self.videos = videos
         self.keys: Ints = self.videos["video_key"].to_numpy()
         self.durations_s: Floats = self.videos["duration_s"].to_numpy()
@@ -62,7 +63,7 @@ class Collection:
         """These videos, and any that share a video_id with them."""
         if not (rows := [row for name in names for row in self.find(name)]):
             raise ReelseekError(f"the index holds none of the labelled videos, such as '{names[0]}'")
-        return Collection(self.snapshot, self._answerer, self.videos["video_id"].take(rows).unique().to_pylist())
+        return Collection(self._answerer, self.snapshot.root, self.videos["video_id"].take(rows).unique().to_pylist())
 
     def frames(self, rows: Iterable[int]) -> Iterator[tuple[list[int], Floats, Floats]]:
         """The times and vectors of these videos, one at a time. Copies of a file come together."""

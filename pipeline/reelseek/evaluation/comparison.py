@@ -7,11 +7,12 @@ import numpy as np
 
 from reelseek.arrays import Floats, rescale
 from reelseek.errors import ReelseekError
-from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
+from reelseek.evaluation.benchmark import Benchmark, queries_of
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.discrepancy import KERNEL, Discrepancy, Sample, discrepancy
 from reelseek.evaluation.labels import read_labels
 from reelseek.method.graph import node_vectors
+from reelseek.places.addresses import Location
 from reelseek.progress import Progress
 
 SAMPLES = 2000  # of each kind of vector, from each index

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reelseek.errors import ReelseekError, UsageError
+from reelseek.errors import UsageError
 from reelseek.media.entries import locate
 from reelseek.places.clients import check_reachable
-from reelseek.places.files import replace_file
+from reelseek.retrieval.output import open_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,11 +46,8 @@ def new_figure(target: str, width: float, height: float) -> Iterator["Figure"]:
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield (figure := Figure((width, height), DOTS_PER_INCH, layout="constrained"))
-        try:
-            with replace_file(target) as file:
-                figure.savefig(file, format="png")
-        except OSError as error:
-            raise ReelseekError(f"cannot write {target}: {error.strerror or error}") from error
+        with open_output(target) as file:
+            figure.savefig(file, format="png")
 
 
 def shortened(text: str, limit: int) -> str:

@@ -9,11 +9,12 @@ from reelseek.answering import Grounding
 from reelseek.arrays import Floats
 from reelseek.errors import UsageError
 from reelseek.evaluation import metrics
-from reelseek.evaluation.benchmark import Benchmark, Location, queries_of
+from reelseek.evaluation.benchmark import Benchmark, queries_of
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import RANKS, ByLength
 from reelseek.grounding.bootstrap import Bounds, intervals_95
+from reelseek.places.addresses import Location
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries
 from reelseek.tabular import Record

@@ -9,10 +9,11 @@ from statistics import fmean
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding import budgets
 from reelseek.grounding.bootstrap import intervals_95
-from reelseek.grounding.files import Location, on_disk, write_whole
+from reelseek.grounding.files import on_disk, write_whole
 from reelseek.grounding.intervals import NMS_IOU, Interval, check_share
 from reelseek.grounding.metrics import check_protocol, query_metrics
 from reelseek.grounding.predictions import LIKELIHOODS, Saved, read_predictions
+from reelseek.places.addresses import Location
 from reelseek.tabular import column_name
 
 BUDGETS = (0.1, 0.25, 0.5, 0.75)

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.intervals import Interval
+from reelseek.places.addresses import Location
 from reelseek.places.files import replace_file
 from reelseek.tabular import Record, read_records
 
-Location = str | os.PathLike[str]
 T = TypeVar("T")
 
 MAX_INTERVALS = 10_000  # in one list

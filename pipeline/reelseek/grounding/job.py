@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding import evaluation
-from reelseek.grounding.files import Location, on_disk
+from reelseek.grounding.files import on_disk
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.journal import EVALUATION, PREDICTIONS, Journal, describe, earlier_run, sole_writer
 from reelseek.grounding.metrics import check_protocol
@@ -14,7 +14,7 @@ from reelseek.grounding.pools import open_pool
 from reelseek.grounding.release import open_release
 from reelseek.grounding.requests import Request, read_requests
 from reelseek.grounding.work import ModelSpec, Pool, group_by_video
-from reelseek.places.addresses import is_remote
+from reelseek.places.addresses import Location, is_remote
 from reelseek.progress import Progress, silent
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from reelseek.errors import UsageError
 from reelseek.grounding import budgets
-from reelseek.grounding.files import Location, as_line, on_disk, write_whole
+from reelseek.grounding.files import as_line, on_disk, write_whole
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.metrics import check_protocol
 from reelseek.grounding.predictions import read_predictions
 from reelseek.grounding.thresholds import Part, choose_threshold, measure, split
+from reelseek.places.addresses import Location
 
 
 @dataclass(frozen=True)

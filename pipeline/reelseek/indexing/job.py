@@ -66,7 +66,6 @@ class Update:
     def plan(self, root: Root | None, rows: dict[str, VideoRow], schema: pa.Schema) -> Plan:
         options, run = self.options, self.run
         self._settings = choose_settings(root, options, self.listing)
-        self._empty = root is None or "frames" not in root.tables
         retry = options.retry_failed or (root is not None and self._settings.method != root.settings.method)
         with run.timing("plan"):
             plan = make_plan(self.listing, rows, schema, features=options.features, retry=retry, progress=run.progress)
@@ -80,12 +79,13 @@ class Update:
     def bind(self) -> tuple[Settings, Model | None]:
         """The model is looked for only if the plan needs it."""
         options, settings = self.options, self._settings
-        if options.features and settings.width is None:
+        is_new = settings.width is None  # the first frames stored fix the width, and the bank with it
+        if options.features and is_new:
             settings = fit_features(settings, self._readable)
         model = None
         if self._readable and (not options.features or (options.model and options.model not in SHORT_NAMES)):
             settings, model = bind_model(settings)
-        return with_bank(settings) if self._empty else settings, model
+        return with_bank(settings) if is_new else settings, model
 
     def rehearse(self, settings: Settings, model: Model | None, also: Sequence[Entry] = ()) -> Estimate:
         """Count the work, with `also`, as if it were done, and time a sample of it."""

@@ -142,11 +142,10 @@ def _with_options(root: Root, rows: dict[str, VideoRow], options: Options) -> tu
 
 def _drops_rebuild(run: Run, root: Root, wanted: Settings, options: Options) -> bool:
     """Asking for any settings but those of an unfinished rebuild ends it."""
-    if drops := bool(
-        root.staged and root.staged.settings != wanted and (options.model or options.fps or options.method)
-    ):
-        run.report.notes.append(f"this run drops the unfinished rebuild with {root.staged and root.staged.settings}")
-    return drops
+    if not root.staged or root.staged.settings == wanted or not (options.model or options.fps or options.method):
+        return False
+    run.report.notes.append(f"this run drops the unfinished rebuild with {root.staged.settings}")
+    return True
 
 
 def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:

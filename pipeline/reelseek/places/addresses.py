@@ -7,6 +7,8 @@ from reelseek.errors import UsageError
 
 SCHEMES = ("s3", "gs", "az")
 
+Location = str | os.PathLike[str]
+
 
 def is_remote(location: str) -> bool:
     return location.partition("://")[0].lower() in SCHEMES and "://" in location

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -29,15 +30,21 @@ def check_output(output: str, queries: object) -> None:
     check_reachable(output)
 
 
-def write_results(batches: Iterable[pa.RecordBatch], schema: pa.Schema, output: str) -> None:
+@contextmanager
+def open_output(output: str) -> Iterator[BinaryIO]:
     try:
         with replace_file(output) as file:
-            if output.lower().endswith(".parquet"):
-                _write_parquet(batches, schema, file)
-            else:
-                _write_lines(batches, file)
+            yield file
     except OSError as error:
         raise ReelseekError(f"cannot write {output}: {error.strerror or error}") from error
+
+
+def write_results(batches: Iterable[pa.RecordBatch], schema: pa.Schema, output: str) -> None:
+    with open_output(output) as file:
+        if output.lower().endswith(".parquet"):
+            _write_parquet(batches, schema, file)
+        else:
+            _write_lines(batches, file)
 
 
 def _write_lines(batches: Iterable[pa.RecordBatch], file: BinaryIO) -> None:

@@ -48,25 +48,22 @@ class Search:
             raise UsageError(f"top_k must be a whole number from 1 to {MAX_TOP_K:,}, not {top_k!r}")
 
 
-def searchable(snapshot: Snapshot) -> pa.Table:
-    """The videos that have content, in the order in which ties are broken."""
-    videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
-    return videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
-
-
 class Searcher:
+    """`videos` are those that have content, in the order in which ties are broken."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self._settings = snapshot, snapshot.root.settings
-        self._videos = searchable(snapshot)
-        self._keys = self._videos["video_key"].to_numpy()
-        self._durations_s = self._videos["duration_s"].to_numpy()
+        videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
+        self.videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
+        self._keys = self.videos["video_key"].to_numpy()
+        self._durations_s = self.videos["duration_s"].to_numpy()
 
     def answer(
         self, queries: Queries, search: Search, placement: Placement, progress: Progress
     ) -> Generator[pa.RecordBatch, None, None]:
         """Result records, in the queries' order."""
         where = search.where and search.where.strip()
-        rows = matching_rows(self._videos, where) if where else np.arange(len(self._videos))
+        rows = matching_rows(self.videos, where) if where else np.arange(len(self.videos))
         if len(rows):
             queries.check_model(self._settings.model, self._settings.width)
         scan = Scan(self._keys[rows], len(rows) < len(self._keys) / 2, search.top_k, search.propagate)
@@ -121,7 +118,7 @@ class Searcher:
         moments = pa.ListArray.from_arrays(
             np.append(0, found.sum(axis=1).cumsum()), pa.StructArray.from_arrays(columns, type=MOMENT)
         )
-        names = [self._videos[name].take(rows.ravel()).combine_chunks() for name in ("video_id", "uri")]
+        names = [self.videos[name].take(rows.ravel()).combine_chunks() for name in ("video_id", "uri")]
         weak = pa.array(margins < WEAK_BELOW, mask=np.isnan(margins))
         hits = pa.StructArray.from_arrays([*names, scores.ravel(), weak, moments], type=HIT)
         results = pa.ListArray.from_arrays(np.arange(len(rows) + 1) * rows.shape[1], hits)

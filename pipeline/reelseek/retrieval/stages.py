@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from reelseek.store.snapshot import Snapshot
 
 SIMILARITIES_AT_ONCE = 1 << 21
 
+_kept_encoder = lru_cache(maxsize=2)(text_encoder)
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -29,7 +32,7 @@ def encode_texts(
     texts: list[str], settings: Settings, prefix: str | None, on_worker: bool
 ) -> tuple[Floats, list[int], int]:
     """Their vectors, the positions of those that were cut, and the number of tokens that the model reads."""
-    encoder = text_encoder(settings, on_worker)  # a task has reserved no GPU
+    encoder = _kept_encoder(settings, on_worker)  # a task has reserved no GPU
     return *encoder.encode([text[:MAX_CHARACTERS] for text in texts], prefix), encoder.context_length
 
 
