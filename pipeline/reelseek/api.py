@@ -110,6 +110,7 @@ class Index:
         *,
         top_k: int = 10,
         where: str | None = None,
+        exact: bool = False,
         ground: Location | None = None,
         ground_top: int | None = None,
         threshold: float | None = None,
@@ -117,9 +118,10 @@ class Index:
     ) -> Sequence[Hit]:
         """The best videos for a sentence or a query vector, among those that satisfy the SQL condition `where`.
 
+        `exact` scores every moment in full, where a large index would take a shortcut.
         `ground` names a CTVG release, which then judges the first `ground_top` of them. The hits are `GroundedHit`s.
         """
-        asking = as_queries([query]), Search(top_k, where), Grounding.of(ground, ground_top, threshold)
+        asking = as_queries([query]), Search(top_k, where, exact), Grounding.of(ground, ground_top, threshold)
         (batch,) = self._answerer.answer(self._root(), *asking, None, progress)
         return (to_hits if ground is None else to_grounded_hits)(batch["results"][0])
 
@@ -129,6 +131,7 @@ class Index:
         *,
         top_k: int = 10,
         where: str | None = None,
+        exact: bool = False,
         propagate: bool = False,
         ground: Location | None = None,
         ground_top: int | None = None,
@@ -140,7 +143,7 @@ class Index:
 
         `propagate` gives the same results the slow way, through the stored graphs.
         """
-        how = Search(top_k, where, propagate), Grounding.of(ground, ground_top, threshold)
+        how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
         batches = self._answerer.answer(self._root(), as_queries(queries), *how, ray, progress)
         return pa.Table.from_batches(batches, RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA)
 
@@ -151,6 +154,7 @@ class Index:
         *,
         top_k: int = 10,
         where: str | None = None,
+        exact: bool = False,
         propagate: bool = False,
         ground: Location | None = None,
         ground_top: int | None = None,
@@ -160,7 +164,7 @@ class Index:
     ) -> Retrieved:
         """Like `retrieve`, but streams the records to a .jsonl or .parquet file."""
         check_output(target := locate(output), queries)
-        how = Search(top_k, where, propagate), Grounding.of(ground, ground_top, threshold)
+        how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
         root, read, failed = self._root(), as_queries(queries), list[int]()
 
         def counted(batch: pa.RecordBatch) -> pa.RecordBatch:

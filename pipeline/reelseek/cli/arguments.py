@@ -63,6 +63,7 @@ def build_parser() -> ArgumentParser:
     for asking in (search, retrieve):
         asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
+        asking.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
         add_grounding(asking)
 
     grounding.add_commands(command)

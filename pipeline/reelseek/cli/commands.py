@@ -19,7 +19,7 @@ from reelseek.media.entries import printable
 from reelseek.progress import silent
 from reelseek.retrieval.results import Hit
 
-ASKING = ("top_k", "where", "ground", "ground_top", "threshold")
+ASKING = ("top_k", "where", "exact", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")
 
 

@@ -40,6 +40,7 @@ Result = TypeVar("Result")
 class Search:
     top_k: int
     where: str | None = None
+    exact: bool = False
     propagate: bool = False
 
     def __post_init__(self) -> None:
