@@ -6,7 +6,7 @@ import sys
 import time
 
 import reelseek
-from measure import DATA, HERE, WORK, describe_machine, heading, row, timed
+from measure import DATA, HERE, WORK, describe_machine, figure, heading, row, timed
 
 
 def index_once(videos, folder, ray=None):
@@ -41,6 +41,7 @@ def main():
         row(name, f"{result['frames']:,}", f"{seconds:.1f} s", f"{result['rate']:.1f}")
     local, ray, peer = rates
     print(f"\nOn Ray: {ray / local:.0%} of the local runner, and {ray / peer:.2f}x Ray Data.")
+    figure("a frame on Ray, past start-up", 1 / ray, "Ray Data and open_clip", 1 / peer)
     shutil.rmtree(work)
 
 

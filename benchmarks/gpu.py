@@ -18,13 +18,13 @@ import torch
 from safetensors.torch import save_file
 
 from measure import heading, row
+from reelseek.cores import usable_cores
 from reelseek.demo import RATE, make_footage
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.media.sources import list_sources
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
-from reelseek.runners.cores import usable_cores
 from reelseek.runners.local import LocalRunner
 from reelseek.runners.pipeline import encoder_lanes
 

@@ -8,7 +8,6 @@ its states on the device, and neither stores scores nor clears the CUDA cache.
 import argparse
 import sys
 import tempfile
-import time
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +15,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForImageTextToText
 
-from measure import HERE, describe_machine, heading, row
+from measure import HERE, clocked, describe_machine, figure, heading, row
 from reelseek.encoders.hardware import pick_hardware
 from reelseek.grounding.clips import read_clip
 from reelseek.grounding.grounder import Grounder
@@ -98,12 +97,6 @@ def together(grounder, units):
     return {each.id: (each.response, [c.confidence for c in each.candidates]) for each in predictions}
 
 
-def clocked(function, *arguments):
-    began = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - began, result
-
-
 def make_units(videos, queries):
     return [
         Unit(str(path), tuple(Question(f"{place}:{query}", query) for query in QUERIES[:queries]))
@@ -148,6 +141,7 @@ def main(folder):
             slow_s, theirs = clocked(one_at_a_time, model, plain, decoder, units)
             times = f"{slow_s:.1f} s", f"{fast_s:.1f} s", f"{slow_s / fast_s:.2f}x"
             row(queries, len(chosen), *times, *compare(ours, theirs))
+            figure(f"grounding, {queries} to a video", fast_s, "one request at a time", slow_s)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import time
 
 from accuracy import compare, queries_for
 from footage import STYLES, make_footage
-from measure import DATA, HERE, REELSEEK, WORK, describe_machine, heading, row, timed
+from measure import DATA, HERE, REELSEEK, WORK, describe_machine, figure, heading, row, timed
 
 PEERS = {
     "plain-loop": ["open_clip_torch", "av"],
@@ -95,6 +95,8 @@ def main():
         seconds = [statistics.median(s for s, _ in runs) for runs in zip(*rounds, strict=True)]
         cells = [f"{s:.1f} s, {frames:,} frames" for s, (_, frames) in zip(seconds, rounds[0], strict=True)]
         row(name, *cells, f"{min(seconds[:-1]) / seconds[-1]:.2f}x")
+        fastest_s, fastest = min(zip(seconds, arguments.peers, strict=False))
+        figure(f"indexing `{name}`{' with AVX2 alone' * arguments.avx2}", seconds[-1], fastest, fastest_s)
         if "plain-loop" in arguments.peers:
             accuracy[name] = compare(WORK / "out-reelseek", WORK / "out-plain-loop", queries_for(name))
     heading("videos", "mean cosine", "lowest cosine", "SumR", "SumR in float32")

@@ -1,34 +1,25 @@
 """Time each command, and the same through Python, on a small index and on large ones. No peer is involved."""
 
 import shutil
-import statistics
 import subprocess
-import time
-
-import h5py
-import numpy as np
 
 import reelseek
 from accuracy import queries_for
-from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
+from measure import DATA, REELSEEK, WORK, describe_machine, heading, median_s, row, shown, timed
+from mixtures import repeated_charades
 
 FILES = 10_000
 TEXT = "a dog catches a ball"
 
 
-def median_s(call, repeats=3):
-    def once():
-        began = time.perf_counter()
-        call()
-        return time.perf_counter() - began
-
-    return f"{statistics.median(once() for _ in range(repeats)):.3g} s"
-
-
 def both(label, index, arguments, call):
     """The command starts cold each time; the Python call is warm."""
     call()
-    row(label, median_s(lambda: timed(*REELSEEK, *arguments, "--index", index.path, "--json")), median_s(call))
+    row(
+        label,
+        shown(median_s(lambda: timed(*REELSEEK, *arguments, "--index", index.path, "--json"))),
+        shown(median_s(call)),
+    )
 
 
 def time_reading(size, index, queries):
@@ -60,26 +51,13 @@ def time_large_jobs(size, index, features, queries):
     row(f"index --features --ray local, {size}", f"{seconds:.3g} s", "")
 
 
-def repeated_charades(file, copies):
-    """Real embeddings, disturbed a little so that no two videos are the same."""
-    rng = np.random.default_rng(0)
-    with h5py.File(DATA / "charades" / "videos.h5") as source, h5py.File(file, "w") as target:
-        target.attrs.update(source.attrs)
-        for name, frames in ((name, source[name][:]) for name in source):
-            for copy in range(copies):
-                target[f"{name}-{copy}" if copy else name] = (frames * rng.normal(1, 0.05, frames.shape[1])).astype(
-                    np.float16
-                )
-    return file
-
-
 def main():
     describe_machine()
     shutil.rmtree(work := WORK / "interfaces", ignore_errors=True)
     (videos := work / "videos").mkdir(parents=True)
     (queries := work / "queries.txt").write_text("\n".join(text for text, _ in queries_for("msrvtt")), encoding="utf-8")
     heading("job", "command", "Python, warm")
-    row("--help", median_s(lambda: subprocess.run([*REELSEEK, "--help"], capture_output=True, check=True)), "")
+    row("--help", shown(median_s(lambda: subprocess.run([*REELSEEK, "--help"], capture_output=True, check=True))), "")
 
     index, clip = reelseek.Index(work / "files"), shutil.copy(DATA / "formats" / "old_phone.3gp", videos / "0.3gp")
     index.add(videos)

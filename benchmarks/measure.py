@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import statistics
 import subprocess
 import sys
 import time
@@ -10,6 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "shared" / "data"
 WORK = Path(os.environ.get("REELSEEK_BENCHMARK_DIR", HERE / ".work"))
+FIGURES = WORK / "figures.json"
 REELSEEK = [sys.executable, "-m", "reelseek"]
 
 
@@ -33,11 +36,62 @@ def heading(*cells):
     row(*"-" * len(cells))
 
 
+def clocked(call, *arguments, **options):
+    began = time.perf_counter()
+    result = call(*arguments, **options)
+    return time.perf_counter() - began, result
+
+
+def median_s(call, repeats=3):
+    return statistics.median(clocked(call)[0] for _ in range(repeats))
+
+
+def shown(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.5 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
+
+
+def folder_bytes(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def usage():
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())  # getrusage would give the parent's
+    return {"cpu_s": time.process_time(), "megabytes": int(peak[1]) / 1024}
+
+
+def machine():
+    import torch
+
+    from reelseek.cores import usable_cores
+
+    cpu = torch.cpu.get_capabilities()
+    kind = "with bf16" if cpu.get("avx512_bf16") else "without bf16"
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    return f"{usable_cores()} cores of {cpu.get('cpu_name')} {kind}{gpu}"
+
+
 def describe_machine():
     import torch
 
-    from reelseek.encoders.hardware import pick_hardware
-    from reelseek.runners.cores import usable_cores
+    print(f"{machine()}; torch {torch.__version__}")
 
-    print(f"{torch.cpu.get_capabilities().get('cpu_name')}, {usable_cores()} cores, torch {torch.__version__}")
-    print(pick_hardware())
+
+def read_figures():
+    return json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
+
+
+def figure(job, ours_s, peer, peer_s):
+    """Keep a result for the table that `run.py` prints."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    cells = [shown(ours_s), peer, shown(peer_s), f"{peer_s / ours_s:.3g}x", machine()]
+    FIGURES.write_text(json.dumps(read_figures() | {job: cells}))
+
+
+def run_parts(about, *parts):
+    """Run the functions that the command line names, or all of them."""
+    names = {part.__name__.removeprefix("time_"): part for part in parts}
+    if not set(sys.argv[1:]) <= names.keys():
+        sys.exit(f"{about}\nIts parts: {', '.join(names)}")
+    describe_machine()
+    for name in sys.argv[1:] or names:
+        names[name]()

@@ -1,26 +1,19 @@
 """What one driver sustains, and how an index grows over many small runs. No peer is involved."""
 
 import json
-import re
 import shutil
 import sys
 import time
-from pathlib import Path
 
 import h5py
 import numpy as np
 
 import reelseek
-from measure import DATA, WORK, describe_machine, heading, row, timed
+from measure import DATA, WORK, describe_machine, folder_bytes, heading, row, timed, usage
 from reelseek.store import upkeep
 
 FRAMES = 16  # per video, as in MSR-VTT
 RERUNS = 200
-
-
-def usage():
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())  # getrusage would give the parent's
-    return {"cpu_s": time.process_time(), "megabytes": int(peak[1]) / 1024}
 
 
 def drive(videos, folder):
@@ -59,7 +52,7 @@ def time_driver(work):
 
 
 def megabytes(index):
-    return sum(path.stat().st_size for path in index.path.rglob("*") if path.is_file()) / 1e6
+    return folder_bytes(index.path) / 1e6
 
 
 def measure_reruns(work):

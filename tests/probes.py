@@ -31,7 +31,9 @@ def searchable(index):
         assert sorted((r["video_key"], len(r["times_s"])) for r in frames) == sorted(
             (k, n) for k, (n, _) in expected.items()
         )
-        runs = [(k, b - a) for s in seen.shards() for k, a, b in zip(s.keys, s.bounds, s.bounds[1:], strict=False)]
+        runs = [
+            (k, b - a) for s in seen.moments.shards() for k, a, b in zip(s.keys, s.bounds, s.bounds[1:], strict=False)
+        ]
         assert sorted(runs) == sorted((key, moments) for key, (_, moments) in expected.items())
         assert set(seen.tables["graphs"].to_table(columns=["video_key"])["video_key"].to_pylist()) == set(expected)
     else:

@@ -15,7 +15,7 @@ import open_clip
 import ray
 import torch
 
-from reelseek.runners.cores import usable_cores
+from reelseek.cores import usable_cores
 from reelseek.runners.ray.session import ray_session
 
 

@@ -17,7 +17,7 @@ from reelseek.store.banks import bank_path, to_bank
 from reelseek.store.root import Settings
 
 if TYPE_CHECKING:
-    from reelseek.encoders.towers import TextEncoder
+    from reelseek.encoders.text import TextEncoder
 
 
 def bind_model(settings: Settings) -> tuple[Settings, Model]:
@@ -40,7 +40,7 @@ def bind_model(settings: Settings) -> tuple[Settings, Model]:
 def text_encoder(settings: Settings, on_cpu: bool) -> "TextEncoder":
     _, model = bind_model(settings)
 
-    from reelseek.encoders.towers import TextEncoder
+    from reelseek.encoders.text import TextEncoder
 
     return TextEncoder(model, on_cpu)
 

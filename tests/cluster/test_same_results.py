@@ -17,6 +17,7 @@ from probes import assert_same, assert_same_results, counts, finish, searchable,
 from reelseek.indexing import run
 from reelseek.retrieval import searcher
 from reelseek.runners.ray.session import ray_session
+from reelseek.store import upkeep, vector_index
 from s3server import free_ports
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -41,12 +42,25 @@ def test_features_give_identical_rankings(cluster, prefix, tmp_path, monkeypatch
     local, index = reelseek.Index(tmp_path / "local"), reelseek.Index(f"{prefix}/index")
     with ray_session(cluster.address):
         assert counts(index.add(features=file, ray="auto")) == counts(local.add(features=file))
-        assert len(snapshot(index).shard_rows()) > 1
+        assert len(snapshot(index).moments.counts) > 1
         assert_same_results(index.retrieve(queries, ray="auto"), local.retrieve(queries))
         assert counts(index.reprocess(method="paper", ray="auto")) == counts(local.reprocess(method="paper"))
         for options in ({"where": "frame_count > 35"}, {"where": "false"}, {"propagate": True}):
             assert_same_results(index.retrieve(queries, ray="auto", **options), local.retrieve(queries, **options))
     assert len(searchable(index)) == 150
+
+
+def test_workers_build_the_vector_index(cluster, prefix, tmp_path, monkeypatch):
+    for name, value in {"INDEX_FROM": 1000, "SEGMENT_MOMENTS": 1500}.items():
+        monkeypatch.setattr(vector_index, name, value)
+    monkeypatch.setattr(vector_index, "open_table", None)  # so that the driver cannot
+    monkeypatch.setattr(upkeep, "SHARD_BYTES", 1)
+    monkeypatch.setattr(searcher, "NEAREST_FROM_MOMENTS", 0)
+    index, arrays = reelseek.Index(f"{prefix}/index"), {f"v{seed}": scenes(seed, 50, 64) for seed in range(50)}
+    index.add(features=write_hdf5(tmp_path / "f.h5", arrays), ray=cluster.address)
+    moments = snapshot(index).moments
+    assert (len(moments.segments), moments.unindexed) == (2, [])
+    assert [index.search(arrays[name][9])[0].video_id for name in ("v0", "v49")] == ["v0", "v49"]
 
 
 def test_workers_encode_many_sentences(cluster, clean, monkeypatch):

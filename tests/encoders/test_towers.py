@@ -9,9 +9,9 @@ import torch
 
 from footage import save_random_clip
 from reelseek.encoders.catalog import WIDTHS, canonical_name, find_model
-from reelseek.encoders.clip import is_plain_clip
 from reelseek.encoders.hardware import Hardware, pick_hardware
-from reelseek.encoders.towers import ImageEncoder, TextEncoder
+from reelseek.encoders.text import TextEncoder
+from reelseek.encoders.towers import ImageEncoder
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.video import Video
 from reference import Reference, cosines
@@ -35,7 +35,7 @@ def test_each_architecture_equals_open_clip(tmp_path, settings, plain):
         Reference(f"local-dir:{tmp_path}"),
         np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), "u1"),
     )
-    assert is_plain_clip(model) == plain
+    assert model.is_plain_clip == plain
     exact = ImageEncoder(model, Hardware(CPU, torch.float32)).encode(pictures)
     np.testing.assert_allclose(exact, reference.images(pictures), atol=1e-5)
     assert cosines(ImageEncoder(model).encode(pictures), exact).min() > 0.998
@@ -111,7 +111,7 @@ def refuse(event, arguments):
         raise OSError("no network")
 sys.addaudithook(refuse)
 from reelseek.encoders.catalog import find_model
-from reelseek.encoders.towers import TextEncoder
+from reelseek.encoders.text import TextEncoder
 short, _, long = [TextEncoder(find_model(name)).encode(["a cat"])[0] for name in {names}]
 assert not attempts, attempts
 assert abs(short - long).max() < 1e-6, "OpenAI's weights must run with QuickGELU under either name"

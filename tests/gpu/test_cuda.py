@@ -9,13 +9,19 @@ import pytest
 import torch
 
 from footage import save_random_clip, write_video
+from reelseek.encoders import sentences
 from reelseek.encoders.catalog import find_model
-from reelseek.encoders.towers import ImageEncoder, TextEncoder
+from reelseek.encoders.text import TextEncoder
+from reelseek.encoders.towers import ImageEncoder
 from reelseek.media.sources import list_sources
 from reelseek.media.video import Video
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
+from reelseek.retrieval.ranking import Board, Candidates, rank_videos, read_ranks
+from reelseek.retrieval.scanning import scan
+from reelseek.retrieval.sieves import gpu_sieve
 from reelseek.runners.local import LocalRunner
+from reelseek.store.vectors import Shard
 from reference import Reference, cosines
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -37,7 +43,8 @@ def test_towers_equal_open_clip_on_the_cpu(tmp_path, monkeypatch, settings, prec
     assert encoder.hardware.device.type == "cuda"
     assert cosines(ours, theirs).min() > 0.999
     assert (ours @ theirs.T).argmax(axis=1).tolist() == list(range(8))
-    texts = ["a dog catches a ball", "snow"]
+    monkeypatch.setattr(sentences, "GPU_FROM", 1)
+    texts = ["a dog catches a ball", "a dog", "snow"]
     np.testing.assert_allclose(TextEncoder(model).encode(texts)[0], reference.texts(texts), atol=1e-4)
 
 
@@ -54,6 +61,16 @@ def test_the_local_runner_gives_each_frame_its_own_vector(tmp_path):
         theirs = reference.images([picture for _, picture in Video(outcome.entry.path).pictures(1, model.framing)])
         assert cosines(outcome.content.vectors, theirs).min() > 0.999
         assert (outcome.content.vectors @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))
+
+
+@pytest.mark.parametrize("top", [1, 3])
+def test_the_cards_scan_ranks_as_the_cpu_does(top):
+    rng = np.random.default_rng(0)
+    queries, moments = rng.integers(-8, 9, (200, 64)) / 8, rng.integers(-8, 9, (30_000, 64)) / 8  # sums are exact
+    shard = Shard(np.arange(1000), np.arange(0, 30_001, 30), moments.astype(np.float16))
+    board = Board(queries := queries.astype(np.float32), candidates := Candidates(shard.keys), top, 10)
+    scan([shard], 30_000, board, gpu_sieve(queries, torch.device("cuda")))
+    np.testing.assert_equal(read_ranks(board.ranks()), read_ranks(rank_videos(queries, [shard], candidates, top, 10)))
 
 
 ON_THE_CARD = """

@@ -12,9 +12,8 @@ from reelseek.method.spans import find_spans
 def spans_of(similarities, cuts=(), fps=1):
     changes = np.zeros(len(similarities) - 1)
     changes[[cut - 1 for cut in cuts]] = 0.5
-    spans = find_spans(np.array([similarities]), changes, np.arange(len(similarities)) / fps, len(similarities) / fps)[
-        0
-    ]
+    times_s, durations_s = np.arange(len(similarities)) / fps, np.array([len(similarities) / fps])
+    (spans,) = find_spans(np.array([similarities]), changes[None], times_s[None], durations_s)
     return spans[~np.isnan(spans[:, 0])]
 
 
@@ -61,7 +60,7 @@ def test_chances_are_those_of_weighing_every_span(seed, length):
     for start, stop in itertools.combinations(range(length + 1), 2):
         within = span_finding.WITHIN * changes[start : stop - 1].sum()
         weights[start:stop] += np.exp(evidence[start:stop].sum() + edges[start] + edges[stop] + within)
-    np.testing.assert_allclose(span_finding._chances(evidence[None], changes)[0], weights / weights.max())
+    np.testing.assert_allclose(span_finding._chances(evidence[None], changes[None])[0], weights / weights.max())
 
 
 @given(st.integers(0, 10_000), st.integers(20, 400), st.integers(1, 8))
@@ -69,5 +68,6 @@ def test_a_stark_moment_keeps_its_edges_among_cuts_everywhere(seed, length, widt
     rng = np.random.default_rng(seed)
     similarities, start = rng.normal(0, 0.04, length), rng.integers(1, length - width)
     similarities[start : start + width] = 0.95
-    ((best, *_),) = find_spans(similarities[None], rng.uniform(0.8, 1.2, length - 1), np.arange(float(length)), length)
+    changes, times_s = rng.uniform(0.8, 1.2, (1, length - 1)), np.arange(float(length))[None]
+    ((best, *_),) = find_spans(similarities[None], changes, times_s, np.array([length]))
     assert best[:2].tolist() == [start - 0.5, start + width - 0.5]

@@ -4,15 +4,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelseek.retrieval.ranking import rank_videos, read_ranks
+from reelseek.retrieval.ranking import Board, Candidates, rank_videos, read_ranks
+from reelseek.retrieval.scanning import scan
 from reelseek.store.vectors import Shard
 
 
-@given(st.integers(0, 10_000), st.integers(1, 4), st.integers(1, 40), st.integers(1, 5))
-def test_sharded_ranking_equals_a_plain_sort(seed, top, top_k, parts):
+@given(st.integers(0, 10_000), st.integers(1, 4), st.integers(1, 40), st.integers(1, 5), st.sampled_from([3, 20]))
+def test_sharded_ranking_equals_a_plain_sort(seed, top, top_k, parts, count):
     rng = np.random.default_rng(seed)
     videos = [rng.integers(-2, 3, (rng.integers(1, 7), 4)).astype(np.float32) for _ in range(25)]  # ties abound
-    queries, keys = rng.integers(-2, 3, (3, 4)).astype(np.float32), rng.integers(0, 25, 20)  # so do copies and gaps
+    queries, keys = rng.integers(-2, 3, (count, 4)).astype(np.float32), rng.integers(0, 25, 20)  # so do copies and gaps
     stored = rng.permutation(25)
     shards = [
         Shard(
@@ -22,7 +23,9 @@ def test_sharded_ranking_equals_a_plain_sort(seed, top, top_k, parts):
         )
         for a, b in pairwise(np.linspace(0, 25, parts + 1).astype(int))
     ]
-    positions, scores = read_ranks(rank_videos(queries, shards, keys, top, top_k))
+    scan(shards, 1 << 20, board := Board(queries, Candidates(keys), top, top_k), size=4)
+    positions, scores = read_ranks(board.ranks())
+    np.testing.assert_equal(read_ranks(rank_videos(queries, shards, Candidates(keys), top, top_k)), (positions, scores))
     for query, found, found_scores in zip(queries, positions, scores, strict=True):
         plain = np.array([np.sort(videos[key] @ query)[-top:].mean() for key in keys])
         assert found.tolist() == np.argsort(-plain, kind="stable")[:top_k].tolist()

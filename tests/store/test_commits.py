@@ -163,7 +163,7 @@ def test_upkeep_merges_fragments_and_expires_only_what_no_reader_needs(tmp_path,
             reader = snapshot(index)
     assert len(snapshot(index).tables["moments"].get_fragments()) < upkeep.WORTH_MERGING
     index.remove(*map(str, range(15)))
-    assert sum(len(shard.keys) for shard in reader.shards()) == 6
+    assert sum(len(shard.keys) for shard in reader.moments.shards()) == 6
     before, results = size(), index.search(np.ones(256))
 
     monkeypatch.setattr(upkeep, "KEEP_S", 0)

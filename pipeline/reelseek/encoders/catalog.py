@@ -2,7 +2,8 @@
 
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,11 @@ CONFIG_FILE = "open_clip_config.json"
 WEIGHT_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "special_tokens_map.json")
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+QUICK_GELU = 1.702  # QuickGELU(x) is swish(1.702 x) / 1.702
+_PLAIN_SETTINGS = {
+    "vision_cfg": {"image_size", "layers", "width", "head_width", "mlp_ratio", "patch_size", "patch_dropout"},
+    "text_cfg": {"context_length", "vocab_size", "width", "heads", "layers", "mlp_ratio"},
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,16 @@ class Model:
     @property
     def width(self) -> int:
         return self.config["embed_dim"]
+
+    @property
+    def is_plain_clip(self) -> bool:
+        """Whether it uses no setting beyond those that Reelseek's own towers implement."""
+        return (
+            self.weights.suffix == ".safetensors"
+            and self.config.keys() - {"quick_gelu"} == {"embed_dim", *_PLAIN_SETTINGS}
+            and all(self.config[tower].keys() <= known for tower, known in _PLAIN_SETTINGS.items())
+            and isinstance(self.config["vision_cfg"].get("layers", 12), int)
+        )
 
     @property
     def framing(self) -> Framing:
@@ -59,6 +75,16 @@ class Model:
                 file.seek(size * sample // 512)
                 digest.update(file.read(4096))
         return digest.hexdigest()
+
+
+@contextmanager
+def loading(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:  # torch, safetensors, timm and transformers each have their own
+        raise ReelseekError(f"cannot load model {model.name}: {type(error).__name__}: {error}") from error
 
 
 def canonical_name(name: str | os.PathLike[str]) -> str:

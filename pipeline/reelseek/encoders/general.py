@@ -1,13 +1,17 @@
 """Run any other architecture through open_clip's own modules."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import open_clip
 import torch
 from torch import Tensor
 
+from reelseek.arrays import Floats
 from reelseek.encoders.catalog import Model
-from reelseek.encoders.hardware import Hardware
+from reelseek.encoders.hardware import Hardware, pick_hardware
+
+TEXT_BATCH = 64
 
 
 def _load(model: Model) -> Any:
@@ -30,11 +34,14 @@ class ImageTower:
 
 
 class TextTower:
-    def __init__(self, model: Model, hardware: Hardware) -> None:
-        self.tokenizer = open_clip.get_tokenizer(model.open_clip_name)
-        self._network = _load(model)
-        self._network.visual = None
-        self._network.to(hardware.device)
+    def __init__(self, model: Model, on_cpu: bool) -> None:
+        self._tokenizer, self._network = open_clip.get_tokenizer(model.open_clip_name), _load(model)
+        self.context_length: int = self._tokenizer.context_length
+        self._network.visual, self._device = None, pick_hardware(on_cpu).device
+        self._network.to(self._device)
 
-    def __call__(self, tokens: Tensor) -> Tensor:
-        return self._network.encode_text(tokens)
+    def __call__(self, texts: Sequence[str]) -> tuple[Floats, list[int]]:
+        batches = (self._tokenizer(texts[at : at + TEXT_BATCH]) for at in range(0, len(texts), TEXT_BATCH))
+        with torch.inference_mode():
+            vectors = torch.cat([self._network.encode_text(tokens.to(self._device)).cpu() for tokens in batches])
+        return vectors.numpy(), [len(self._tokenizer.encode(text, add_special_tokens=True)) for text in texts]

@@ -1,6 +1,8 @@
 """Pick the device and the arithmetic from what the machine has."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -18,9 +20,9 @@ class Hardware:
     int8_limit: int | None = None  # the largest int8 weight; None keeps every product in floating point
 
 
-def pick_hardware() -> Hardware:
+def pick_hardware(on_cpu: bool = False) -> Hardware:
     """REELSEEK_DEVICE and REELSEEK_PRECISION overrule the choice. A named precision also turns int8 off."""
-    device = _pick_device()
+    device = torch.device("cpu") if on_cpu else _pick_device()
     cpu = torch.cpu.get_capabilities() if device.type == "cpu" else {}
     onednn = bool(cpu.get("avx2")) and torch.backends.mkldnn.is_available()
     if device.type == "cuda":
@@ -44,3 +46,14 @@ def _pick_device() -> torch.device:
         except (RuntimeError, AssertionError) as error:
             raise UsageError(f"REELSEEK_DEVICE={name} cannot be used: {error}") from error
     return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+
+
+@contextmanager
+def one_thread_per_call() -> Iterator[None]:
+    """Whole batches on single cores beat one batch on all of them, above all while decoders want the cores too."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

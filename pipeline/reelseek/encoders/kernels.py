@@ -1,6 +1,8 @@
 """The matrix products of a transformer, each prepared once for the hardware at hand."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Literal
 
@@ -14,6 +16,8 @@ Activation = Literal["none", "swish", "gelu"]
 
 INT8_STEPS = 30.0  # per standard deviation: 8 bits then span 4.2 of them either way
 INT8_ZERO = 128
+LOW_ZERO = 10  # after an activation, which leaves little below zero
+LEAST = {"swish": -0.279, "gelu": -0.17}
 _ACTIVATIONS = {"none": lambda x: x, "swish": lambda x: F.silu(x, inplace=True), "gelu": F.gelu}
 
 
@@ -38,31 +42,63 @@ class NormedLinear(Linear):
         return super().__call__(F.layer_norm(x, x.shape[-1:]))
 
 
-class NormedInt8Linear:
-    """NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one fixed step suits every channel."""
+class Int8Linear:
+    """Linear in 8 bits, with a step that fits each input's largest value. No channel may dwarf the others."""
 
     def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
         assert hardware.int8_limit
         scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.int8_limit
-        packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8), None)
+        packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8).contiguous(), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
         self._arguments: tuple[object, ...]
         self._arguments = (packed, scales, zeros, bias, 1.0, 0, hardware.dtype, activation, [], "none")
-        self._steps = torch.full(weight.shape[1:], INT8_STEPS)
-        self._zero = torch.full(weight.shape[1:], INT8_ZERO + 0.5)  # the cast below rounds down
 
     def __call__(self, x: Tensor) -> Tensor:
-        steps = F.layer_norm(x, x.shape[-1:], self._steps, self._zero).clamp_(0, 255).to(torch.uint8)
-        return torch.ops.onednn.qlinear_pointwise(steps, 1 / INT8_STEPS, INT8_ZERO, *self._arguments)
+        step = max(*(abs(float(end)) for end in x.aminmax()), 1e-12) / (INT8_ZERO - 1)
+        return self._product((x / step).add_(INT8_ZERO + 0.5), step)
+
+    def _product(self, steps: Tensor, step: float, zero: int = INT8_ZERO) -> Tensor:
+        """`steps` is a half too high, as the cast rounds down."""
+        return torch.ops.onednn.qlinear_pointwise(steps.to(torch.uint8), step, zero, *self._arguments)
 
 
-def attend(projected: Tensor, causal: bool) -> Tensor:
+class NormedInt8Linear(Int8Linear):
+    """NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one fixed step suits every channel."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+        super().__init__(weight, bias, hardware, activation)
+        self._steps, self._zero = (torch.full(weight.shape[1:], value) for value in (INT8_STEPS, INT8_ZERO + 0.5))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._product(F.layer_norm(x, x.shape[-1:], self._steps, self._zero).clamp_(0, 255), 1 / INT8_STEPS)
+
+
+class RowInt8Linear(Int8Linear):
+    """Linear in 8 bits, with a step of its own for each token. With `least`, no input is below it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, least: float | None = None) -> None:
+        super().__init__(weight, torch.zeros_like(bias), hardware)
+        self._bias, self._least, self._zero = bias, least, INT8_ZERO if least is None else LOW_ZERO
+
+    def __call__(self, x: Tensor) -> Tensor:
+        largest = (x.abs() if self._least is None else x).amax(dim=-1, keepdim=True)
+        steps = largest.div_(255 - self._zero).clamp_min_(-(self._least or -1e-12) / self._zero)
+        return torch.addcmul(self._bias, self._product((x / steps).add_(self._zero + 0.5), 1.0, self._zero), steps)
+
+
+def quick_linear(weight: Tensor, bias: Tensor, hardware: Hardware) -> Callable[[Tensor], Tensor]:
+    """The quickest product that the hardware has, with float32 results."""
+    hardware = replace(hardware, dtype=torch.float32)
+    return (Int8Linear if hardware.int8_limit else Linear)(weight, bias, hardware)
+
+
+def attend(projected: Tensor) -> Tensor:
     """`projected` stacks queries, keys and values, each [sequences, heads, tokens, channels]."""
-    if projected.is_cpu and projected.dtype == torch.bfloat16 and not causal:
+    if projected.is_cpu and projected.dtype == torch.bfloat16:
         query, key, value = projected.contiguous()  # two plain products beat the CPU's fused kernel about twofold
         return (query.mul_(query.shape[-1] ** -0.5) @ key.transpose(2, 3)).softmax(dim=-1) @ value
     query, key, value = projected
-    return F.scaled_dot_product_attention(query, key, value, is_causal=causal)
+    return F.scaled_dot_product_attention(query, key, value)
 
 
 def mix(x: Tensor) -> Tensor:

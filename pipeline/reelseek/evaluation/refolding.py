@@ -18,7 +18,7 @@ from reelseek.method.settings import METHODS, Method
 from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.ranking import merge_ranks, rank_videos, read_ranks
+from reelseek.retrieval.ranking import Candidates, merge_ranks, rank_videos, read_ranks
 from reelseek.store.banks import to_bank
 from reelseek.store.vectors import Shard, to_shard, to_tables, vector_schemas
 
@@ -60,7 +60,7 @@ class Refolding:
                 self._by_prefix[method.prefix] = collection.encode(queries, method=method)
         self._recipes = {method: Recipe(method, _bank(collection, method)) for method in (*methods, METHODS["paper"])}
         self.trials = {method: Trial(np.zeros((len(queries), 0), np.int64)) for method in methods}
-        pairs = benchmark.pairs
+        pairs, self._candidates = benchmark.pairs, Candidates(collection.keys)
         self.spans: dict[str, Floats] = {name: np.full((len(pairs), 3), np.nan) for name in (PAPER_SPAN, *RULES)}
         self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: places among the pairs, and their queries
         for place, (number, row) in enumerate(pairs):
@@ -109,7 +109,8 @@ class Refolding:
             else:
                 trial.failed += [self._collection.uris[row] for row in video[0]]
         if videos:
-            ranks = rank_videos(self._by_prefix[method.prefix], [self._as_stored(videos)], keys, method.top, RANKS[-1])
+            queries, shard = self._by_prefix[method.prefix], self._as_stored(videos)
+            ranks = rank_videos(queries, [shard], self._candidates, method.top, RANKS[-1])
             trial.ranks = merge_ranks(trial.ranks, ranks, RANKS[-1])
 
     def _choose_spans(self, video: Video) -> None:

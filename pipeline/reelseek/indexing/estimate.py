@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from reelseek.cores import usable_cores
 from reelseek.encoders.catalog import Model
 from reelseek.indexing.report import Estimate
 from reelseek.indexing.rows import entry_of
@@ -13,7 +14,6 @@ from reelseek.media.entries import Entry
 from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.method.video import Recipe
 from reelseek.progress import Progress
-from reelseek.runners.cores import usable_cores
 from reelseek.runners.pipeline import encoder_lanes
 from reelseek.runners.stages import fold_again, read_features
 from reelseek.store.root import Settings
@@ -88,7 +88,8 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
         return Estimate(0, 0.0, 0)
 
     began = time.perf_counter()
-    from reelseek.encoders.towers import ImageEncoder, one_thread_per_call
+    from reelseek.encoders.hardware import one_thread_per_call
+    from reelseek.encoders.towers import ImageEncoder
 
     with one_thread_per_call():
         encoder = ImageEncoder(model)

@@ -22,6 +22,7 @@ from reelseek.store.content import FRAGMENT_FRAMES
 from reelseek.store.generation import Generation
 from reelseek.store.root import Settings
 from reelseek.store.runs import FAILURES_KEPT, Failure, RunRecord, State, make_room, save_run
+from reelseek.store.vector_index import Map
 from reelseek.store.writer import Writer, open_writer, writing
 
 COMMIT_EVERY_S = 10.0
@@ -78,8 +79,8 @@ class Run:
             try:
                 with self.placement:
                     yield writer
-                with self.timing("upkeep"):
-                    writer.tidy()
+                    with self.timing("upkeep"):
+                        writer.tidy(self._start_pool)
             except BaseException as error:
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self._record.error = None if interrupted else redact(str(error))[:2000]
@@ -88,6 +89,10 @@ class Run:
                         self._save(writer, "interrupted" if interrupted else "failed")
                 raise
             self._save(writer, "done")
+
+    def _start_pool(self) -> Map:
+        self.progress("Building the vector index", 0, None)
+        return self.placement.pool().map
 
     def keep_bank(self, settings: Settings) -> None:
         """Store the bank that the settings name, before anything is folded with it."""

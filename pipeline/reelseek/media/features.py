@@ -52,14 +52,15 @@ class FeatureReader:
     def dataset_names(self, path: str) -> list[str]:
         names: list[str] = []
 
-        def visit(name: str | bytes, node: object) -> None:
-            if isinstance(name, bytes):
-                raise BadVideoError(f"the name {name!r} in it is not UTF-8")
-            if isinstance(node, h5py.Dataset):
-                names.append(name)
+        def visit(name: bytes, info: Any) -> None:
+            if info.type == h5py.h5o.TYPE_DATASET:
+                try:
+                    names.append(name.decode())
+                except UnicodeDecodeError:
+                    raise BadVideoError(f"the name {name!r} in it is not UTF-8") from None
 
         with _reading():
-            self.hdf5(path).visititems(visit)
+            h5py.h5o.visit(self.hdf5(path).id, visit, info=True)  # `visititems` would open each one
         return names
 
     def videos_in(self, entry: Entry) -> Iterator[Entry]:

@@ -25,7 +25,8 @@ class Graph:
 
 
 def node_vectors(frames: Floats, levels: list[Ints]) -> list[Floats]:
-    return [rescale(np.add.reduceat(frames, level[:-1], axis=0)) for level in levels]
+    sums = (frames if len(level) > len(frames) else np.add.reduceat(frames, level[:-1], axis=0) for level in levels)
+    return list(map(rescale, sums))
 
 
 def find_edges(nodes: list[Floats], levels: list[Ints], method: Method) -> tuple[Ints, Ints, Floats]:
@@ -64,6 +65,8 @@ def propagate(graph: Graph, values: Floats, method: Method) -> Floats:
         system *= -method.beta / np.sqrt(degree)
         system /= np.sqrt(degree).T
     system[np.diag_indices_from(system)] += 1
+    if len(system) <= values.shape[1]:  # then one product is quicker than solving for each column
+        return ((1 - method.beta) * np.linalg.inv(system)) @ values
     return (1 - method.beta) * np.linalg.solve(system, values)
 
 

@@ -18,21 +18,22 @@ LIKELY = 0.2  # of the likeliest frame's chance of being in the span
 BLOCKED = -4.0  # lower than any gain that cosines can give
 
 
-def find_spans(similarities: Floats, changes: Floats, times_s: Floats, duration_s: float) -> Floats:
-    """[queries, SPANS, 3] of start, end and score, best first; rows of NaN where there are fewer.
+def find_spans(similarities: Floats, changes: Floats, times_s: Floats, durations_s: Floats) -> Floats:
+    """[hits, SPANS, 3] of start, end and score, best first; rows of NaN where there are fewer.
 
-    `similarities` is [queries, frames], and `changes` lie between the frames. The best span holds the frames that are
-    likely to be in the moment, and its score is its mean similarity. A later one is the run with the largest sum above
-    the bar in what remains, and its score lies between the bar and the one before, in proportion to that sum.
+    Each argument has a row for each hit. `similarities` is [hits, frames], and `changes` lie between the frames.
+    The best span holds the frames that are likely to be in the moment, and its score is its mean similarity. A later
+    one is the run with the largest sum above the bar in what remains, and its score lies between the bar and the one
+    before, in proportion to that sum.
     """
     count, length = similarities.shape
-    frames, mean = np.arange(length), similarities.mean(axis=1, dtype=np.float64)
+    hits, frames, mean = np.arange(count), np.arange(length), similarities.mean(axis=1, dtype=np.float64)
     height = similarities.max(axis=1) - mean
-    bar = mean + np.interp(np.log(duration_s), np.log(RISES_AT_S), RISES) * height
+    bar = mean + np.interp(np.log(durations_s), np.log(RISES_AT_S), RISES) * height
     gains = similarities - bar[:, None]
-    weight = PER_SECOND * min(duration_s / length, 1) / np.minimum(height + FAINT, CLEAR)
+    weight = PER_SECOND * np.minimum(durations_s / length, 1) / np.minimum(height + FAINT, CLEAR)
     wanted = _chances(gains * weight[:, None], changes) - LIKELY
-    edges_s = np.concatenate([[0], (times_s[:-1] + times_s[1:]) / 2, [duration_s]])
+    edges_s = np.column_stack([np.zeros(count), (times_s[:, :-1] + times_s[:, 1:]) / 2, durations_s])
     spans, scores = np.full((count, SPANS, 3), np.nan), np.full(count, np.inf)
     for rank in range(SPANS):
         starts, stops = best_runs(gains - 1e-6 if rank else wanted)
@@ -41,7 +42,7 @@ def find_spans(similarities: Floats, changes: Floats, times_s: Floats, duration_
             best_lengths = stops - starts
         scores = np.minimum(scores, bar + gains.sum(axis=1, where=inside) / best_lengths)
         found = stops > starts
-        spans[found, rank] = np.stack([edges_s[starts], edges_s[stops], scores], axis=1)[found]
+        spans[found, rank] = np.stack([edges_s[hits, starts], edges_s[hits, stops], scores], axis=1)[found]
         gains[inside] = BLOCKED
     return spans
 
@@ -59,10 +60,11 @@ def _chances(evidence: Floats, changes: Floats) -> Floats:
 
     Log-odds are a term for the start plus a term for the stop, so two running sums weigh every possible span.
     """
-    edges = AT_AN_EDGE * np.concatenate([[CHANGE_AT_ENDS], changes, [CHANGE_AT_ENDS]])
+    ends = np.full(len(changes), CHANGE_AT_ENDS)
+    edges = AT_AN_EDGE * np.column_stack([ends, changes, ends])
     crossed, sums = WITHIN * _sums_before(changes), _sums_before(evidence)
-    begun = np.logaddexp.accumulate(edges[:-1] - crossed - sums[:, :-1], axis=1)
-    unfinished = np.logaddexp.accumulate((edges[1:] + crossed + sums[:, 1:])[:, ::-1], axis=1)[:, ::-1]
+    begun = np.logaddexp.accumulate(edges[:, :-1] - crossed - sums[:, :-1], axis=1)
+    unfinished = np.logaddexp.accumulate((edges[:, 1:] + crossed + sums[:, 1:])[:, ::-1], axis=1)[:, ::-1]
     odds = begun + unfinished
     return np.exp(odds - odds.max(axis=1, keepdims=True))
 

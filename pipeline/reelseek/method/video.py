@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reelseek.arrays import Floats
+from reelseek.arrays import Floats, rescale, widen
 from reelseek.errors import BadVideoError
 from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
@@ -27,6 +27,7 @@ class EmbeddedVideo:
     moment_starts_s: Floats
     moment_ends_s: Floats
     moments: Floats
+    familiarity: Floats  # of each frame, which spans need; empty with no bank
 
     @property
     def frame_count(self) -> int:
@@ -48,4 +49,5 @@ def embed_video(times_s: Floats, vectors: Floats, duration_s: float, recipe: Rec
         stops.append(folded.stops)
         moments.append(folded.vectors.astype(np.float32))
     starts_s, ends_s = (np.append(times_s, duration_s)[np.concatenate(edges)] for edges in (starts, stops))
-    return EmbeddedVideo(times_s, vectors, graphs, starts_s, ends_s, np.concatenate(moments))
+    familiarity = recipe.bank.familiarity(rescale(widen(vectors))) if recipe.bank else np.zeros(0, np.float32)
+    return EmbeddedVideo(times_s, vectors, graphs, starts_s, ends_s, np.concatenate(moments), familiarity)

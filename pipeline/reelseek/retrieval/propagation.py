@@ -10,6 +10,7 @@ from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
 from reelseek.method.moments import propagate_queries
 from reelseek.method.settings import Method
+from reelseek.retrieval.ranking import Candidates
 from reelseek.store.snapshot import Snapshot
 
 MOMENTS_AT_ONCE = 4096  # so few that a whole block of queries goes through each graph together
@@ -27,14 +28,15 @@ class GraphShard:
         return np.vstack([propagate_queries(*window, queries, self.method, self.bank) for window in self.windows]).T
 
 
-def graph_shards(snapshot: Snapshot, numbers: Sequence[int], wanted: Ints) -> Iterator[GraphShard]:
+def graph_shards(snapshot: Snapshot, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
     for number in numbers:
-        stored = snapshot.shard_keys(number)
-        keys, counts = np.unique(stored[np.isin(stored, wanted)], return_counts=True)
+        layout = snapshot.moments.layout(number)
+        wanted = candidates.hold(layout.keys)
+        keys, counts = layout.keys[wanted], np.diff(layout.bounds)[wanted]
         starts = np.flatnonzero(np.diff(counts.cumsum() // MOMENTS_AT_ONCE)) + 1
         for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True) if len(keys) else ():
-            frames = {key: vectors for key, _, vectors in snapshot.frames(some.tolist())}
-            graphs = snapshot.graphs(some.tolist())
+            frames = {key: vectors for key, _, vectors in snapshot.frames(some)}
+            graphs = snapshot.graphs(some)
             windows = [(frames[key], graph) for key in some.tolist() for graph in graphs[key]]
             yield GraphShard(
                 some, np.append(0, lengths.cumsum()), windows, snapshot.root.settings.method, snapshot.bank

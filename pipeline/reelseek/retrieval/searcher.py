@@ -1,25 +1,25 @@
 """Answer queries from one snapshot: encode, rank, and find the spans."""
 
 import warnings
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeVar
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints
+from reelseek.cores import in_order
 from reelseek.errors import QueryCutWarning, UsageError
 from reelseek.method.bank import WEAK_BELOW
 from reelseek.method.spans import SPANS
 from reelseek.progress import Progress
 from reelseek.retrieval.filters import matching_rows
+from reelseek.retrieval.nearest import rank_nearest
 from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.ranking import SCORE_DECIMALS, merge_ranks, read_ranks
+from reelseek.retrieval.ranking import SCORE_DECIMALS, Candidates, merge_ranks, read_ranks
 from reelseek.retrieval.results import HIT, MOMENT, RESULT_SCHEMA
 from reelseek.retrieval.stages import Scan, encode_texts, find_hit_spans, rank_shards
 from reelseek.runners.placement import InlinePool, Placement, Pool
@@ -31,9 +31,8 @@ HITS_AT_ONCE = 1 << 18
 MAX_BLOCKS_AT_ONCE = 32
 # The least that is worth a task of its own:
 MOMENTS_PER_TASK, HITS_PER_TASK = 50_000, 8192
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+# The vector index serves so many queries at most, and filters that leave so many moments at least:
+NEAREST_QUERIES, NEAREST_FROM_MOMENTS = 16, 30_000
 
 
 @dataclass(frozen=True)
@@ -58,18 +57,18 @@ class Searcher:
         self.videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
         self._keys = self.videos["video_key"].to_numpy()
         self._durations_s = self.videos["duration_s"].to_numpy()
+        self._moment_counts = self.videos["moment_count"].to_numpy()
+        self._candidates, self._moment_count = Candidates(self._keys), int(self._moment_counts.sum())
 
     def answer(
         self, queries: Queries, search: Search, placement: Placement, progress: Progress
     ) -> Generator[pa.RecordBatch, None, None]:
         """Result records, in the queries' order."""
-        where = search.where and search.where.strip()
-        rows = matching_rows(self.videos, where) if where else np.arange(len(self.videos))
-        if len(rows):
-            queries.check_model(self._settings.model, self._settings.width)
-        scan = Scan(self._keys[rows], len(rows) < len(self._keys) / 2, search.top_k, search.propagate)
-        step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(search.top_k, len(rows)), 1))
         pool = placement.pool()
+        scan = self._plan(search, on_worker=not isinstance(pool, InlinePool))
+        if count := len(scan.candidates):
+            queries.check_model(self._settings.model, self._settings.width)
+        step = min(QUERIES_AT_ONCE, HITS_AT_ONCE // max(min(search.top_k, count), 1))
         text_pool = pool if len(queries) > step else InlinePool()  # for a few, workers need not load the model
         on_worker = not isinstance(text_pool, InlinePool)
         cut: dict[str, int] = {}
@@ -77,16 +76,18 @@ class Searcher:
         def block(at: int) -> pa.RecordBatch:
             part = queries[at : at + step]
             vectors = np.zeros((len(part), 0), np.float32) if part.vectors is None else part.vectors
-            if part.texts is not None and len(rows):
+            if part.texts is not None and count:
                 how = self._settings, self._settings.method.prefix, on_worker
                 ((vectors, too_long, limit),) = text_pool.map(encode_texts, [part.texts], *how)
                 cut.update((part.ids[position], limit) for position in too_long)
-            positions, scores = self._rank(vectors, scan, pool)
-            return self._records(part, rows[positions], scores, *self._spans(vectors, rows[positions], pool))
+            rows, scores = self._rank(vectors, scan, pool, few=len(queries) <= NEAREST_QUERIES)
+            return self._records(part, rows, scores, *self._spans(vectors, rows, pool))
 
         starts = range(0, len(queries), step)
         progress("Searching", 0, len(queries))
-        for at, batch in zip(starts, _in_order(block, starts, pool), strict=True):
+        threads = MAX_BLOCKS_AT_ONCE if scan.on_worker else 1
+        batches = in_order(block, starts, threads, lambda: min(pool.width + 2, threads), pool.close)
+        for at, batch in zip(starts, batches, strict=True):
             progress("Searching", at + len(batch), len(queries))
             yield batch
         if cut:
@@ -95,12 +96,35 @@ class Searcher:
             message = f"{which} cut to the {max(cut.values())} tokens that the model reads"
             warnings.warn(message, QueryCutWarning, stacklevel=4)
 
-    def _rank(self, vectors: Floats, scan: Scan, pool: Pool) -> tuple[Ints, Floats]:
-        shards = self.snapshot.shard_rows() if len(scan.keys) else {}
-        numbers, worth = list(shards), len(shards) if scan.propagate else sum(shards.values()) // MOMENTS_PER_TASK
-        count = max(min(pool.width, worth, len(shards)), 1)
+    def _plan(self, search: Search, on_worker: bool) -> Scan:
+        candidates, moments = self._candidates, self._moment_count
+        if where := search.where and search.where.strip():
+            rows = matching_rows(self.videos, where)
+            candidates, moments = candidates.only(rows), int(self._moment_counts[rows].sum())
+        filtered = len(candidates) < len(self._keys)
+        return Scan(candidates, moments, filtered, search.top_k, search.exact, search.propagate, on_worker)
+
+    def _rank(self, vectors: Floats, scan: Scan, pool: Pool, few: bool) -> tuple[Ints, Floats]:
+        if not len(scan.candidates):
+            return read_ranks(np.zeros((len(vectors), 0), np.int64))
+        moments, found = self.snapshot.moments, self._nearest(vectors, scan) if few else []
+        numbers = moments.unindexed if found else list(moments.counts)
+        worth = len(numbers) if scan.propagate else sum(moments.counts[n] for n in numbers) // MOMENTS_PER_TASK
+        count = min(pool.width, max(worth, 1), len(numbers))
         parts = pool.map(rank_shards, (numbers[n::count] for n in range(count)), self.snapshot, vectors, scan)
-        return read_ranks(reduce(partial(merge_ranks, top_k=scan.top_k), parts))
+        return read_ranks(reduce(partial(merge_ranks, top_k=scan.top_k), chain(found, parts)))
+
+    def _nearest(self, vectors: Floats, scan: Scan) -> list[Ints]:
+        """The ranks among the shards that the vector index covers, or nothing if those must be scanned too."""
+        moments, top = self.snapshot.moments, self._settings.method.top
+        if scan.exact or scan.propagate or scan.moments < NEAREST_FROM_MOMENTS or not moments.segments:
+            return []
+        share, found = scan.moments / self._moment_count, []
+        for vector in vectors:
+            if (ranks := rank_nearest(vector, moments, scan.candidates, share, top, scan.top_k)) is None:
+                return []
+            found.append(ranks)
+        return [np.vstack(found)]
 
     def _spans(self, vectors: Floats, rows: Ints, pool: Pool) -> tuple[Floats, Floats]:
         """The hits' spans and margins. Each video's frames are read once, for all the queries that found it."""
@@ -126,21 +150,3 @@ class Searcher:
         return pa.record_batch(
             [queries.ids, queries.texts or pa.nulls(len(queries), pa.string()), results], schema=RESULT_SCHEMA
         )
-
-
-def _in_order(function: Callable[[Item], Result], items: Iterable[Item], pool: Pool) -> Iterator[Result]:
-    """Works a few items ahead if the pool has room, and holds no more results than that."""
-    if isinstance(pool, InlinePool):
-        yield from map(function, items)
-        return
-    threads, running = ThreadPoolExecutor(MAX_BLOCKS_AT_ONCE), deque[Future[Result]]()
-    try:
-        for item in items:
-            running.append(threads.submit(function, item))
-            if len(running) >= min(pool.width + 2, MAX_BLOCKS_AT_ONCE):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.close()
-        threads.shutdown(cancel_futures=True)

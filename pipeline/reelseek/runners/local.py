@@ -2,22 +2,19 @@
 
 import queue
 import threading
-import time
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+from reelseek.cores import usable_cores
 from reelseek.encoders.catalog import Model
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
 from reelseek.method.video import Recipe
 from reelseek.runners.backlog import Backlog, Piece
-from reelseek.runners.cores import usable_cores
 from reelseek.runners.outcome import Frames, Outcome, fold_frames
 from reelseek.runners.pipeline import POLL_S, Pipeline
 
 WAITING_VIDEOS = 256
-TURN_S = 0.2
 
 
 class LocalRunner:
@@ -70,28 +67,3 @@ class LocalRunner:
     def _fold(self) -> None:
         while True:
             self._pipeline.put(self._outcomes, fold_frames(*self._pipeline.get(self._encoded), self._recipe))
-
-
-class InlineRunner:
-    """Runs a stage that decodes nothing, in the caller's thread."""
-
-    frames_encoded = 0
-
-    def __init__(self, outcomes: Iterator[Outcome], total: int) -> None:
-        self._outcomes, self._done, self._total = outcomes, 0, total
-
-    def collect(self) -> list[Outcome]:
-        outcomes, until = [], time.monotonic() + TURN_S
-        while time.monotonic() < until and (outcome := next(self._outcomes, None)):
-            outcomes.append(outcome)
-        self._done += len(outcomes)
-        return outcomes
-
-    def wind_down(self) -> list[Outcome]:
-        return []
-
-    def share_done(self) -> float:
-        return self._done / self._total
-
-    def close(self) -> None:
-        del self._outcomes  # which closes a generator, and the files it has open

@@ -157,7 +157,8 @@ class Pipeline:
     def _run_encoder(self) -> None:
         self._carried = self.get(self._chunks)  # a run in which every file fails needs no model
 
-        from reelseek.encoders.towers import ImageEncoder, one_thread_per_call
+        from reelseek.encoders.hardware import one_thread_per_call
+        from reelseek.encoders.towers import ImageEncoder
 
         with one_thread_per_call():
             encoder = ImageEncoder(self._model)

@@ -6,8 +6,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 from reelseek.encoders.catalog import Model
 from reelseek.media.entries import Entry
-from reelseek.runners.local import InlineRunner, LocalRunner
+from reelseek.runners.local import LocalRunner
 from reelseek.runners.outcome import Outcome, Runner
+from reelseek.runners.processes import StageRunner
 from reelseek.runners.ray.session import LOCAL, check_address, ray_session
 from reelseek.store.generation import Generation
 
@@ -72,7 +73,7 @@ class Placement:
             from reelseek.runners.ray.storing import TaskRunner
 
             return TaskRunner(stage, items, into, witness)
-        return InlineRunner(stage(items), len(items))
+        return StageRunner(stage, items, into)
 
     def pool(self) -> Pool:
         if self._on_ray():

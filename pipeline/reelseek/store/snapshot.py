@@ -1,7 +1,7 @@
 """A reader's view: the tables as one root names them. It writes nothing, and never changes."""
 
 import pickle
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -9,25 +9,28 @@ import lance
 import numpy as np
 import pyarrow as pa
 
-from reelseek.arrays import Floats, Ints
+from reelseek.arrays import Floats, Ints, ranges
 from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
 from reelseek.store.banks import read_bank
+from reelseek.store.moments import Moments
 from reelseek.store.root import Root
 from reelseek.store.tables import open_table
-from reelseek.store.vectors import Shard, key_filter, matrix, read_graphs, to_shard
+from reelseek.store.vectors import FAMILIARITY, read_frames, read_graphs, read_lists
 from reelseek.store.videos import VIDEO_SCHEMA
 
 CACHE_BYTES = 1 << 30  # of moment vectors, kept ready for the next search
 WORKER_CACHE_BYTES = 1 << 27  # a node has a worker on every core
-KEYS_PER_READ = 1000
+READ_BYTES = 1 << 25  # of frames, about
+FIRST_READ, LARGEST_READ = 16, 512  # videos
 
 
 class Snapshot:
+    """Any thread may read it."""
+
     def __init__(self, folder: str, root: Root, cache_bytes: int = CACHE_BYTES) -> None:
-        self.folder, self.root = folder, root
-        self._shards: dict[int, Shard] = {}
-        self._room_bytes = cache_bytes
+        self.folder, self.root, self._cache_bytes = folder, root, cache_bytes
+        self._by_key: dict[str, tuple[Ints, Ints]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travels as its root. A worker opens the tables once, however many tasks bring it."""
@@ -46,47 +49,43 @@ class Snapshot:
         return read_bank(self.folder, self.root.settings.bank)
 
     @cached_property
-    def _fragments(self) -> dict[int, lance.LanceFragment]:
-        return {f.fragment_id: f for f in self.tables["moments"].get_fragments()} if "moments" in self.tables else {}
+    def moments(self) -> Moments:
+        return Moments(self.tables.get("moments"), self._cache_bytes)
 
-    def shard_rows(self) -> dict[int, int]:
-        """Each shard's number, and about how many moments it has."""
-        return {number: fragment.physical_rows for number, fragment in self._fragments.items()}
-
-    def shard_keys(self, number: int) -> Ints:
-        """The video of each of its moments."""
-        return self._fragments[number].to_table(columns=["video_key"])["video_key"].to_numpy()
-
-    def shards(self, keys: Ints | None = None, numbers: Collection[int] | None = None) -> Iterator[Shard]:
-        """Every video's moments, a bounded group at a time. With `keys`, other videos may be left out."""
-        for fragment in (self._fragments[number] for number in (self._fragments if numbers is None else numbers)):
-            if shard := self._shards.get(fragment.fragment_id):
-                yield shard
-            elif keys is not None:
-                rows = np.flatnonzero(np.isin(self.shard_keys(fragment.fragment_id), keys))
-                if len(rows):
-                    yield to_shard(fragment.take(rows.tolist(), columns=["video_key", "vector"]))
-            elif len(table := fragment.to_table(columns=["video_key", "vector"])):
-                shard = to_shard(table)
-                if shard.moments.nbytes <= self._room_bytes:
-                    self._shards[fragment.fragment_id] = shard
-                    self._room_bytes -= shard.moments.nbytes
-                yield shard
-
-    def frames(self, keys: Sequence[int]) -> Iterator[tuple[int, Floats, Floats]]:
+    def frames(self, keys: Sequence[int] | Ints) -> Iterator[tuple[int, Floats, Floats]]:
         """Each video's key, frame times and frame vectors, in no set order."""
-        for at in range(0, len(keys), KEYS_PER_READ):
-            wanted = key_filter(keys[at : at + KEYS_PER_READ])
-            for batch in self.tables["frames"].to_batches(filter=wanted, batch_size=64, batch_readahead=2):
-                for key, times_s, vectors in zip(*batch.columns, strict=True):
-                    yield key.as_py(), times_s.values.to_numpy(), matrix(vectors.values)
+        rows, step = self._rows("frames", keys), FIRST_READ
+        while len(rows):
+            table, rows = self.tables["frames"].take(rows[:step].tolist()), rows[step:]
+            yield from read_frames(table)
+            step = min(max(step * READ_BYTES // table.nbytes, 1), 2 * step, LARGEST_READ)
 
-    def graphs(self, keys: Sequence[int]) -> dict[int, list[Graph]]:
+    def graphs(self, keys: Sequence[int] | Ints) -> dict[int, list[Graph]]:
         """Each video's windows, in order."""
-        table, found = self.tables["graphs"].to_table(filter=key_filter(keys)), dict[int, list[Graph]]()
+        table, found = self.tables["graphs"].take(self._rows("graphs", keys).tolist()), dict[int, list[Graph]]()
         for key, graph in zip(table["video_key"].to_pylist(), read_graphs(table), strict=True):
             found.setdefault(key, []).append(graph)
         return found
+
+    def familiarity(self, keys: Sequence[int] | Ints) -> dict[int, Floats]:
+        """Each frame's, for those of the videos that have it stored."""
+        if not self.root.settings.bank or FAMILIARITY not in self.tables["graphs"].schema.names:
+            return {}
+        table = self.tables["graphs"].take(self._rows("graphs", keys).tolist(), columns=["video_key", FAMILIARITY])
+        stored = zip(table["video_key"].to_pylist(), read_lists(table[FAMILIARITY]), strict=True)
+        return {key: values for key, values in stored if len(values)}
+
+    def _rows(self, role: str, keys: Sequence[int] | Ints) -> Ints:
+        """The numbers of these videos' rows, rising."""
+        if not len(keys):
+            return np.zeros(0, int)
+        if role not in self._by_key:
+            stored = self.tables[role].to_table(columns=["video_key"])["video_key"].to_numpy()
+            by_key = np.argsort(stored, kind="stable")
+            self._by_key[role] = stored[by_key], by_key
+        (stored, order), wanted = self._by_key[role], np.unique(keys)
+        starts = np.searchsorted(stored, wanted)
+        return np.sort(order[ranges(starts, np.searchsorted(stored, wanted, "right") - starts)])
 
 
 @lru_cache(maxsize=1)

@@ -58,14 +58,16 @@ class Table:
         self.dataset = lance.LanceDataset.commit(uri, operation, storage_options=options)
 
     def append(self, fragments: list[Fragment], schema: pa.Schema) -> None:
-        def commit(dataset: lance.LanceDataset) -> lance.LanceDataset:
-            operation, (_, options) = lance.LanceOperation.Append(fragments), _address(self._folder, self.name)
-            return lance.LanceDataset.commit(dataset, operation, dataset.version, storage_options=options)
-
+        """A table from an earlier release first gains the columns that it lacks, as nulls."""
         if self.dataset is None:
-            self.overwrite(fragments, schema)
-        else:
-            self.change(commit)
+            return self.overwrite(fragments, schema)
+        if lacking := [field for field in schema if field.name not in self.dataset.schema.names]:
+            self.change(lambda dataset: dataset.add_columns(lacking))
+        return self.commit(lance.LanceOperation.Append(fragments))
+
+    def commit(self, operation: Any) -> None:
+        _, options = _address(self._folder, self.name)
+        self.change(lambda old: lance.LanceDataset.commit(old, operation, old.version, storage_options=options))
 
     def change(self, apply: Callable[[lance.LanceDataset], object], commits: int = 1) -> None:
         """`apply` changes the dataset in place or returns the next one, in at most so many Lance commits.

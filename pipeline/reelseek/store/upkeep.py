@@ -1,7 +1,7 @@
 """Keep fragments few and disk use bounded, without pulling anything from under a reader."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,16 +10,16 @@ import lance
 from reelseek.places.notes import delete_note
 from reelseek.store.root import read_root, root_files
 from reelseek.store.tables import Table, drop_table, open_table
+from reelseek.store.vector_index import WORTH_PURGING
 
 KEEP_S = 24 * 3600
 SHARD_BYTES = 64 << 20
 WORTH_MERGING = 16  # small fragments in a row
-WORTH_PURGING = 0.25  # share of deleted rows
 
 
-def compact(table: Table) -> None:
+def compact(table: Table, frozen: Collection[int] = ()) -> None:
     """Each group becomes exactly one fragment, with its rows in order, so videos stay whole."""
-    for group in list(_groups(table.dataset.get_fragments())) if table.dataset is not None else ():
+    for group in list(_groups(table.dataset.get_fragments(), frozen)) if table.dataset is not None else ():
         rows, deleted = sum(f.physical_rows for f in group), sum(f.num_deletions for f in group)
         nearly_full = len(group) > 2 and sum(map(_size, group)) > SHARD_BYTES / 2
         if not (nearly_full or deleted > WORTH_PURGING * rows):
@@ -42,17 +42,18 @@ def _size(fragment: Any) -> int:
     return sum(file.file_size_bytes or 0 for file in fragment.metadata.files)
 
 
-def _groups(fragments: list[Any]) -> Iterator[list[Any]]:
+def _groups(fragments: list[Any], frozen: Collection[int]) -> Iterator[list[Any]]:
     """Runs of neighbours that together fit a shard. A fragment over half that size is left on its own."""
     group: list[Any] = []
     size = 0
     for fragment in fragments:
         needs = _size(fragment) if _size(fragment) <= SHARD_BYTES / 2 else SHARD_BYTES
-        if group and size + needs > SHARD_BYTES:
+        if group and (size + needs > SHARD_BYTES or fragment.fragment_id in frozen):
             yield group
             group, size = [], 0
-        group.append(fragment)
-        size += needs
+        if fragment.fragment_id not in frozen:
+            group.append(fragment)
+            size += needs
     if group:
         yield group
 

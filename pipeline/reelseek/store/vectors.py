@@ -1,16 +1,19 @@
 """The `frames`, `graphs` and `moments` tables, to and from arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from reelseek.arrays import Floats, Ints
+from reelseek.arrays import Floats, Ints, ranges, run_bounds, widen
 from reelseek.method.graph import Graph
 from reelseek.method.video import EmbeddedVideo
 from reelseek.store.root import CONTENT_ROLES
+
+FAMILIARITY = "familiarity"
 
 
 def _field(name: str, kind: pa.DataType, about: str) -> pa.Field:
@@ -37,6 +40,7 @@ def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
         _field("edge_counts", _packed(pa.int32()), "Per node, its number of edges to later nodes."),
         _field("edge_steps", _packed(pa.int32()), "Each edge's target, less the target of the edge before it."),
         _field("edge_weights", _packed(pa.float16()), "Each edge's weight, before normalisation."),
+        _field(FAMILIARITY, pa.large_list(pa.float32()), "In a video's first row, each frame's; else empty or null."),
     ]
     moments = [
         _field("start_s", pa.float64(), "One row per moment. A video's rows are adjacent, in one fragment."),
@@ -48,7 +52,11 @@ def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
 
 def to_tables(videos: dict[int, EmbeddedVideo], schemas: dict[str, pa.Schema]) -> dict[str, pa.Table]:
     frames = [(key, video.times_s, video.vectors) for key, video in videos.items()]
-    graphs = [(key, *_graph_values(graph)) for key, video in videos.items() for graph in video.graphs]
+    graphs = [
+        (key, *_graph_values(graph), video.familiarity[: 0 if window else None])
+        for key, video in videos.items()
+        for window, graph in enumerate(video.graphs)
+    ]
     moments = [
         (np.full(len(video.moments), key), video.moment_starts_s, video.moment_ends_s, video.moments)
         for key, video in videos.items()
@@ -79,16 +87,26 @@ def _graph_values(graph: Graph) -> tuple[Any, ...]:
     return graph.frames, *graph.owned, np.concatenate(graph.levels), counts, steps, graph.weights
 
 
+def read_lists(column: pa.ChunkedArray) -> Iterator[Any]:
+    """Each row's list as an array, with no copy. A null is empty."""
+    for chunk in column.chunks:
+        values = matrix(chunk.values) if pa.types.is_fixed_size_list(chunk.type.value_type) else chunk.values.to_numpy()
+        yield from (values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist()))
+
+
+def read_frames(table: pa.Table) -> Iterator[tuple[int, Floats, Floats]]:
+    return zip(table["video_key"].to_pylist(), read_lists(table["times_s"]), read_lists(table["vectors"]), strict=True)
+
+
 def read_graphs(table: pa.Table) -> list[Graph]:
-    graphs = []
-    for row in range(len(table)):
-        frames, bounds, counts, steps, weights = (
-            table[name][row].values.to_numpy()
-            for name in ("frames", "level_bounds", "edge_counts", "edge_steps", "edge_weights")
-        )
-        owned = table["owned_start"][row].as_py(), table["owned_stop"][row].as_py()
-        levels = np.split(bounds, np.flatnonzero(bounds == 0)[1:])
-        graphs.append(Graph(frames, owned, levels, np.repeat(np.arange(len(counts)), counts), steps.cumsum(), weights))
+    graphs, lists = [], ("frames", "level_bounds", "edge_counts", "edge_steps", "edge_weights")
+    columns = (
+        *(read_lists(table[name]) for name in lists),
+        *(table[f"owned_{e}"].to_pylist() for e in ("start", "stop")),
+    )
+    for frames, bounds, counts, steps, weights, first, stop in zip(*columns, strict=True):
+        levels, sources = np.split(bounds, np.flatnonzero(bounds == 0)[1:]), np.repeat(np.arange(len(counts)), counts)
+        graphs.append(Graph(frames, (first, stop), levels, sources, steps.cumsum(), weights))
     return graphs
 
 
@@ -102,17 +120,34 @@ class Shard:
 
     keys: Ints
     bounds: Ints
-    moments: Floats
+    moments: Floats  # as stored
 
     def products(self, queries: Floats) -> Floats:
-        return queries @ self.moments.T
+        return queries @ widen(self.moments).T
+
+    def part(self, first: int, stop: int) -> "Shard":
+        bounds = self.bounds[first : stop + 1]
+        return Shard(self.keys[first:stop], bounds - bounds[0], self.moments[bounds[0] : bounds[-1]])
+
+    def pieces(self, moments: int) -> Iterator["Shard"]:
+        """Of at most so many moments, or of one video that has more."""
+        first = 0
+        while first < len(self.keys):
+            stop = max(int(self.bounds.searchsorted(self.bounds[first] + moments, "right")) - 1, first + 1)
+            yield self.part(first, stop)
+            first = stop
+
+    def only(self, videos: Ints) -> "Shard | None":
+        if len(videos) in (0, len(self.keys)):
+            return self if len(videos) else None
+        counts = np.diff(self.bounds)[videos]
+        rows = ranges(self.bounds[videos], counts)
+        return Shard(self.keys[videos], np.append(0, counts.cumsum()), self.moments[rows])
 
 
 def to_shard(table: pa.Table) -> Shard:
-    keys = table["video_key"].to_numpy()
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    moments = np.concatenate([matrix(chunk) for chunk in table["vector"].chunks], dtype=np.float32)
-    return Shard(keys[starts], np.append(starts, len(keys)), moments)
+    bounds, chunks = run_bounds(keys := table["video_key"].to_numpy()), list(map(matrix, table["vector"].chunks))
+    return Shard(keys[bounds[:-1]], bounds, chunks[0] if len(chunks) == 1 else np.concatenate(chunks))
 
 
 def key_filter(keys: Sequence[int]) -> str:

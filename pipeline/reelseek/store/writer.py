@@ -9,7 +9,7 @@ from reelseek.errors import ReelseekError
 from reelseek.places.addresses import is_remote
 from reelseek.places.clients import check_reachable, redact
 from reelseek.places.notes import has_files
-from reelseek.store import upkeep
+from reelseek.store import upkeep, vector_index
 from reelseek.store.generation import Generation
 from reelseek.store.lease import lease
 from reelseek.store.root import (
@@ -117,11 +117,14 @@ class Writer:
             if (root := self._current()) != self.root:
                 self._publish(root)
 
-    def tidy(self) -> None:
-        """Merge small fragments and expire what was superseded over a day ago. Call after a commit."""
+    def tidy(self, start_pool: Callable[[], vector_index.Map]) -> None:
+        """Merge small fragments, extend the vector index, and expire what is long superseded. Call after a commit."""
         with self._writing():
+            moments = self.live.tables["moments"]
+            covered = vector_index.release_shards(moments)
             for table in self.live.tables.values():
-                upkeep.compact(table)
+                upkeep.compact(table, covered if table is moments else ())
+            vector_index.extend(moments, self.folder, start_pool)
             self.commit()
             self._check_lease()
             upkeep.expire(self.folder)

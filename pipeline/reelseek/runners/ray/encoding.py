@@ -17,11 +17,12 @@ from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
 from reelseek.method.video import Recipe
 from reelseek.runners.backlog import Backlog, Piece
+from reelseek.runners.batches import MAX_BATCH
 from reelseek.runners.outcome import Outcome, fold_frames
 from reelseek.runners.ray.encoder import Encoder, Turn
 from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, TOKEN_CPUS, Fleet, Member
 from reelseek.runners.ray.sight import check_unseen, worker_errors
-from reelseek.runners.ray.storing import MAX_BATCH, Storing, killed_its_workers
+from reelseek.runners.ray.storing import Storing, killed_its_workers
 from reelseek.store.content import FRAGMENT_FRAMES
 from reelseek.store.generation import Generation
 

@@ -15,8 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from reelseek.cores import usable_cores
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.runners.cores import usable_cores
 
 LOCAL = "local"
 CONNECT_TIMEOUT_S = 10

@@ -1,8 +1,7 @@
-"""CPU tasks that run a stage over a batch of videos and write its fragments. The driver only commits them."""
+"""Store batches of videos in CPU tasks, and survive their workers' deaths."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -10,19 +9,12 @@ from ray.exceptions import RayError
 
 from reelseek.media.entries import Entry
 from reelseek.media.messages import Facts
-from reelseek.method.video import EmbeddedVideo
+from reelseek.runners.batches import Item, Stage, Stored, divide, store_batch
 from reelseek.runners.outcome import Outcome
 from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, cluster_cpus
 from reelseek.runners.ray.sight import check_index, check_unseen, unseen, worker_errors
-from reelseek.store.content import FRAGMENT_FRAMES, Target, Written
+from reelseek.store.content import Target
 from reelseek.store.generation import Generation
-from reelseek.store.tables import Fragment
-from reelseek.store.writer import writing
-
-MAX_BATCH = 1024
-
-Item = Any  # an entry, or a tuple that starts with one
-Stage = Callable[[Sequence[Item]], Iterator[Outcome]]
 
 
 def entry_of(item: Item) -> Entry:
@@ -34,37 +26,19 @@ def killed_its_workers() -> Facts:
 
 
 @dataclass
-class _Stored:
-    outcomes: list[Outcome] = field(default_factory=list)
-    fragments: list[dict[str, Fragment]] = field(default_factory=list)
-    complaints: dict[str, str] = field(default_factory=dict)
+class _Reply:
+    stored: Stored
+    complaints: dict[str, str]
     # While actors hold the cores, Ray ends idle workers, and each batch would pay for a new one's imports.
     # It spares a worker that owns an object which is still referred to.
     keepsake: Any = field(default_factory=lambda: ray.put(None))
 
 
 @ray.remote(max_retries=0)
-def _store(stage: Stage, items: list[Item], keys: list[int], target: Target, witness: str) -> _Stored:
+def _store(stage: Stage, items: list[Item], keys: list[int], target: Target, witness: str) -> _Reply:
     check_index(target.folder, witness)
-    stored, held, frames = _Stored(), dict[int, EmbeddedVideo](), 0
-
-    def write() -> None:
-        with writing(target.folder):
-            stored.fragments.append(target.write(held))
-        held.clear()
-
-    for outcome, fresh_key in zip(stage(items), keys, strict=False):
-        if isinstance(video := outcome.content, EmbeddedVideo):
-            held[key := fresh_key if outcome.key is None else outcome.key] = video
-            outcome, frames = replace(outcome, content=Written.of(key, video)), frames + len(video.times_s)
-        stored.outcomes.append(outcome)
-        if frames >= FRAGMENT_FRAMES:
-            write()
-            frames = 0
-    if held:
-        write()
-    stored.complaints = unseen((outcome.entry, outcome.facts) for outcome in stored.outcomes)
-    return stored
+    stored = store_batch(stage, items, keys, target)
+    return _Reply(stored, unseen((outcome.entry, outcome.facts) for outcome in stored.outcomes))
 
 
 class Storing:
@@ -94,16 +68,14 @@ class Storing:
         items = self.running.pop(ready[0])
         try:
             with worker_errors():
-                stored: _Stored = ray.get(ready[0])
+                reply: _Reply = ray.get(ready[0])
         except RayError:
             return self._again(items)
-        self._keepsakes.append(stored.keepsake)
-        check_unseen(stored.complaints)
-        written = [outcome.content.key for outcome in stored.outcomes if isinstance(outcome.content, Written)]
-        self._generation.adopt(stored.fragments, written)
-        answered = {outcome.entry.uri for outcome in stored.outcomes}
+        self._keepsakes.append(reply.keepsake)
+        check_unseen(reply.complaints)
+        answered = {outcome.entry.uri for outcome in reply.stored.outcomes}
         self.left_out += [item for item in items if entry_of(item).uri not in answered]
-        return stored.outcomes
+        return reply.stored.hand_to(self._generation)
 
     def _again(self, items: list[Item]) -> list[Outcome]:
         entry, half = entry_of(items[0]), len(items) // 2
@@ -126,8 +98,7 @@ class TaskRunner:
 
     def __init__(self, stage: Stage, items: list[Item], generation: Generation, witness: str) -> None:
         self._storing, self._done, self._total = Storing(stage, generation, witness, 1), 0, len(items)
-        size = min(-(-len(items) // (4 * max(cluster_cpus(), 1))), MAX_BATCH)
-        self._storing.waiting.extend(items[at : at + size] for at in range(0, len(items), size))
+        self._storing.waiting.extend(divide(items, max(cluster_cpus(), 1)))
 
     def collect(self) -> list[Outcome]:
         self._storing.launch(2 * cluster_cpus() + 2)  # those that must wait make an autoscaler add nodes

@@ -1,0 +1,71 @@
+"""Stream moments past a block of queries, a piece at a time.
+
+Once each query has its k videos, only a moment that reaches the last of them can change its results. A sieve finds
+those few, and nothing else is reduced or ranked.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from reelseek.arrays import Floats, Ints, run_bounds, widen
+from reelseek.cores import in_order, lanes
+from reelseek.method.scores import score_videos
+from reelseek.retrieval.ranking import Board
+from reelseek.store.vectors import Shard
+
+PIECE_MOMENTS = 2048  # their products stay in the cache
+SIEVE_FROM_QUERIES = 16
+THREADS_FROM_MOMENTS = 4 * PIECE_MOMENTS
+
+Sieve: TypeAlias = Callable[[Floats, Floats], tuple[Ints, Ints, Floats]]
+"""From moments as stored and each query's floor: the moment, query and exact product of each pair that reaches it."""
+
+
+def reaching(products: Floats, floors: Floats) -> tuple[Ints, Ints]:
+    return np.divmod(np.flatnonzero(products >= floors), len(floors))
+
+
+def _plain_sieve(queries: Floats, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
+    pairs = reaching(products := widen(moments) @ queries, floors)
+    return *pairs, products[pairs]
+
+
+def scan(shards: Iterable[Shard], moments: int, board: Board, sieve: Sieve | None = None, size: int = 0) -> None:
+    """`moments` is about how many the shards hold, and `size` how many the sieve would take at once."""
+    if sieve is None and len(board.queries) >= SIEVE_FROM_QUERIES:
+        sieve = partial(_plain_sieve, np.ascontiguousarray(board.queries.T))
+
+    def score(piece: Shard) -> None:
+        if sieve and board.is_full:
+            _sift(piece, board, sieve, size or PIECE_MOMENTS)
+        else:
+            board.score(piece)
+
+    pieces = (piece for shard in shards for piece in shard.pieces(size or PIECE_MOMENTS))
+    with lanes() as count:
+        deque(in_order(score, pieces, count if moments * len(board.queries) >= THREADS_FROM_MOMENTS else 1), 0)
+
+
+def _sift(piece: Shard, board: Board, sieve: Sieve, size: int) -> None:
+    """A long video is a piece of its own, and goes through in parts."""
+    floors, found = board.floors.copy(), []
+    for at in range(0, len(piece.moments), size):
+        rows, queries, products = sieve(piece.moments[at : at + size], floors)
+        pairs = queries * len(piece.keys) + np.searchsorted(piece.bounds, at + rows, "right") - 1
+        found.append(_best_of_each(pairs, products))
+    pairs, scores = _best_of_each(*map(np.concatenate, zip(*found, strict=True)))
+    queries, videos = np.divmod(pairs, len(piece.keys))
+    for video in np.unique(videos) if board.top > 1 else ():  # its best moment was only a bound on its score
+        own, whole = videos == video, piece.part(video, video + 1)
+        scores[own] = score_videos(whole.products(board.queries[queries[own]]), whole.bounds, board.top)[:, 0]
+    board.offer(queries, piece.keys[videos], scores)
+
+
+def _best_of_each(pairs: Ints, products: Floats) -> tuple[Ints, Floats]:
+    order = np.argsort(pairs)
+    starts = run_bounds(pairs[order])[:-1]
+    return pairs[order[starts]], np.maximum.reduceat(products[order], starts)

@@ -1,0 +1,95 @@
+"""Sieves for large batches: exact products on a GPU, and a cheap estimate ahead of them on a CPU."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reelseek.arrays import Floats, Ints, widen
+from reelseek.encoders.hardware import Hardware
+from reelseek.encoders.kernels import Linear, quick_linear
+from reelseek.retrieval.scanning import Sieve, reaching
+
+GPU_PIECE_MOMENTS = 1 << 14
+SAMPLE = 4096  # moments: most show how they vary, and the rest how far the estimate errs
+TRIAL = 1024
+SHRINKAGE = 0.3  # towards equal variance in all directions, for the sake of content that the sample missed
+LOST = 0.03  # the share of the scores' variance that the estimate may leave out
+MARGIN = 6.0  # typical errors; the best matches are underestimated by far more than a random moment is
+WORTH = 0.7  # of the full product's cost
+RANK_STEP = 16
+CROWDED = 0.1  # of all pairs; past it, one full product is quicker than a dot product for each
+
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)|The given NumPy array", module=__name__)
+
+
+def gpu_sieve(queries: Floats, device: torch.device) -> Sieve:
+    return partial(_on_device, torch.from_numpy(queries).to(device))
+
+
+def _on_device(queries: Tensor, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
+    products = torch.from_numpy(moments).to(queries.device).float() @ queries.T
+    rows, columns = (products >= torch.from_numpy(floors).to(queries.device)).nonzero().T
+    return rows.cpu().numpy(), columns.cpu().numpy(), products[rows, columns].cpu().numpy()
+
+
+class Sketch:
+    """A batch of sentences spans few directions, so a moment's products with all of them follow from few numbers.
+
+    Those are the top singular directions of the queries, once the moments have been given equal variance in every
+    direction. A pair is scored in full if its estimate comes within a margin of the query's floor. The margin grows
+    with the query's measured error and with the moment's distance from the mean.
+    """
+
+    def __init__(self, queries: Floats, sample: Floats, mean: Floats, factors: tuple[Floats, Floats], cpu: Hardware):
+        self._queries, self._mean, self._offsets = torch.from_numpy(queries), torch.from_numpy(mean), queries @ mean
+        projection, weights = (torch.from_numpy(factor).float() for factor in factors)
+        self._project = Linear(projection, torch.zeros(len(projection)), cpu)
+        centred = torch.from_numpy(sample - mean)
+        distances = centred.norm(dim=1, keepdim=True).clamp_min(1e-12)
+        self._stretch = 2.5 / float(distances.mean())  # to the size of the other numbers, as 8 bits need
+        self._estimate = quick_linear(weights, torch.zeros(len(weights)), cpu)
+        errors = (self._estimates(centred) - centred @ self._queries.T) / distances
+        weights[:, -1] = MARGIN * errors.square().mean(dim=0).sqrt() / self._stretch
+        self._estimate = quick_linear(weights, torch.zeros(len(weights)), cpu)
+
+    def _estimates(self, centred: Tensor) -> Tensor:
+        numbers = self._project(centred).float()
+        numbers[:, -1] = torch.linalg.vector_norm(centred, dim=1) * self._stretch
+        return self._estimate(numbers)
+
+    def __call__(self, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
+        vectors = torch.from_numpy(moments).float()
+        rows, columns = reaching(self._estimates(vectors - self._mean).numpy(), floors - self._offsets)
+        if len(rows) > CROWDED * len(vectors) * len(floors):
+            products = (vectors @ self._queries.T).numpy()[rows, columns]
+        else:
+            bounds = np.searchsorted(rows, np.arange(len(vectors) + 1))
+            parts = torch.from_numpy(bounds), torch.from_numpy(columns), torch.zeros(len(rows))
+            pairs = torch.sparse_csr_tensor(*parts, (len(vectors), len(floors)), check_invariants=False)
+            products = torch.sparse.sampled_addmm(pairs, vectors, self._queries.T).values().numpy()
+        kept = np.flatnonzero(products >= floors[columns])
+        return rows[kept], columns[kept], products[kept]
+
+
+def sketch_sieve(queries: Floats, sample: Floats, cpu: Hardware) -> Sieve | None:
+    """None if these queries span too many directions. `sample` holds moments in random order."""
+    (count, width), sample = queries.shape, widen(sample)
+    mean = sample[TRIAL:].mean(axis=0)
+    centred = sample[TRIAL:] - mean
+    covariance = (centred.T @ centred).astype(np.float64) / len(centred)
+    if (spread := covariance.trace() / width) < 1e-10:
+        return None
+    root = np.linalg.cholesky(covariance + SHRINKAGE * spread * np.eye(width))
+    whitened = queries @ root
+    variances, directions = np.linalg.eigh(whitened.T @ whitened)
+    needed = width - int(np.searchsorted(variances.cumsum(), LOST * variances.sum()))
+    rank = (needed // RANK_STEP + 1) * RANK_STEP
+    if rank > width or rank * (width + count / (2 if cpu.int8_limit else 1)) > WORTH * count * width:
+        return None
+    # A random turn gives the numbers like sizes. The last place is left for the moment's distance from the mean.
+    turn, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((rank - 1, rank - 1)))
+    basis = np.pad(directions[:, 1 - rank :] @ turn, [(0, 0), (0, 1)])
+    return Sketch(queries, sample[:TRIAL], mean, (np.linalg.solve(root.T, basis).T, whitened @ basis), cpu)

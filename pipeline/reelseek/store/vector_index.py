@@ -1,0 +1,112 @@
+"""The Lance vector index on `moments`. It is made of segments, each trained on and covering its own shards."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import lance
+import numpy as np
+
+from reelseek.arrays import Floats, Ints
+from reelseek.store.root import TableVersion
+from reelseek.store.tables import Table, open_table
+
+NAME = "moments_by_dot"
+INDEX_FROM = 200_000  # moments; below this a scan is about as quick
+NEW_SEGMENT_FROM = 50_000  # moments that no segment covers
+SEGMENT_MOMENTS = 4_000_000
+PARTITION_MOMENTS = 4096
+BITS = 5  # per value, as RaBitQ codes
+# A sentence is far from every picture, so its best moments lie in many partitions: this many per root of their number.
+PROBES = 8
+WORTH_PURGING = 0.25  # share of deleted rows
+
+Map = Callable[..., Iterator[Any]]  # (function, parts, *shared): the results for the parts, in order
+
+
+@dataclass(frozen=True)
+class Segment:
+    shards: list[int]
+    rows: int  # with those deleted since
+    deleted: int
+    stored: Any  # Lance's description
+
+
+def read_segments(dataset: lance.LanceDataset) -> list[Segment]:
+    """Oldest first."""
+    stored = [segment for index in dataset.describe_indices() if index.name == NAME for segment in index.segments]
+    fragments, segments = {f.fragment_id: f for f in dataset.get_fragments()} if stored else {}, []
+    for segment in sorted(stored, key=lambda segment: segment.dataset_version_at_last_update):
+        own = [fragments[number] for number in segment.fragment_ids if number in fragments]
+        rows, deleted = sum(f.physical_rows for f in own), sum(f.num_deletions for f in own)
+        segments.append(Segment([f.fragment_id for f in own], rows, deleted, segment))
+    return segments
+
+
+def nearest_moments(
+    dataset: lance.LanceDataset, segments: list[Segment], query: Floats, count: int, share: float
+) -> tuple[Ints, Floats]:
+    """The addresses and estimated products of the best indexed moments. If only a `share` will do, it looks further."""
+    probes = math.ceil(PROBES * math.sqrt(_partitions(max(segment.rows for segment in segments))) / share)
+    nearest = {"column": "vector", "q": query, "k": count, "metric": "dot", "nprobes": probes}
+    found = dataset.to_table(columns=["_distance"], nearest=nearest, with_row_id=True, fast_search=True)
+    return found["_rowid"].to_numpy().astype(np.int64), 1 - found["_distance"].to_numpy()
+
+
+def release_shards(table: Table) -> set[int]:
+    """Drop the segments that are due to be built again, and return the shards that the others still cover.
+
+    Merging a covered shard would make Lance rewrite its whole segment, so upkeep leaves those alone.
+    """
+    if table.dataset is None or not (segments := read_segments(table.dataset)):
+        return set()
+    kept = [segment for segment in segments if segment.rows and segment.deleted <= WORTH_PURGING * segment.rows]
+    waiting = table.dataset.count_rows() - sum(segment.rows - segment.deleted for segment in kept)
+    # Segments of like size join up, so they stay few, and each moment is indexed only a few times.
+    while waiting >= NEW_SEGMENT_FROM and kept and kept[-1].rows < min(2 * waiting, SEGMENT_MOMENTS / 2):
+        waiting += kept.pop().rows
+    if dropped := [segment.stored for segment in segments if segment not in kept]:
+        field = table.dataset.lance_schema.field("vector").id()
+        indices = [
+            lance.Index(s.uuid, NAME, [field], s.dataset_version_at_last_update, s.fragment_ids, s.index_version)
+            for s in dropped
+        ]
+        table.commit(lance.LanceOperation.CreateIndex([], indices))
+    return {number for segment in kept for number in segment.shards}
+
+
+def extend(table: Table, folder: str, start_pool: Callable[[], Map]) -> None:
+    """Cover the shards that no segment does, if they are enough. The pool is started only then."""
+    dataset = table.dataset
+    if dataset is None or dataset.schema.field("vector").type.list_size % 8:  # RaBitQ packs a vector's bits in bytes
+        return
+    covered = {number for segment in read_segments(dataset) for number in segment.shards}
+    waiting = {f.fragment_id: f.physical_rows for f in dataset.get_fragments() if f.fragment_id not in covered}
+    if sum(waiting.values()) >= (NEW_SEGMENT_FROM if covered else INDEX_FROM):
+        built = list(start_pool()(_build, _divide(waiting), folder, TableVersion(table.name, dataset.version)))
+        table.change(partial(_attach, built))
+
+
+def _divide(rows: dict[int, int]) -> Iterable[list[int]]:
+    numbers, ends = np.array(list(rows)), np.cumsum(list(rows.values()))
+    groups = (ends - 1) * math.ceil(ends[-1] / SEGMENT_MOMENTS) // ends[-1]
+    return [numbers[groups == group].tolist() for group in np.unique(groups)]
+
+
+def _partitions(rows: int) -> int:
+    return max(rows // PARTITION_MOMENTS, 1)
+
+
+def _build(shards: list[int], folder: str, table: TableVersion) -> Any:
+    """Any process may. The segment is not in the index until the writer commits it."""
+    dataset = open_table(folder, table)
+    partitions = _partitions(sum(dataset.get_fragment(number).count_rows() for number in shards))
+    return dataset.create_index_uncommitted(
+        "vector", "IVF_RQ", NAME, "dot", replace=True, num_partitions=partitions, num_bits=BITS, fragment_ids=shards
+    )
+
+
+def _attach(built: list[Any], dataset: lance.LanceDataset) -> lance.LanceDataset:
+    return dataset.commit_existing_index_segments(NAME, "vector", built)
