@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -103,9 +104,12 @@ def _build(shards: list[int], folder: str, table: TableVersion) -> Any:
     """Any process may. The segment is not in the index until the writer commits it."""
     dataset = open_table(folder, table)
     partitions = _partitions(sum(dataset.get_fragment(number).count_rows() for number in shards))
-    return dataset.create_index_uncommitted(
-        "vector", "IVF_RQ", NAME, "dot", replace=True, num_partitions=partitions, num_bits=BITS, fragment_ids=shards
-    )
+    how = {"replace": True, "num_partitions": partitions, "num_bits": BITS, "fragment_ids": shards}
+    thread = ThreadPoolExecutor(1)  # Lance takes minutes, and would not hear a Ctrl-C until the end
+    try:
+        return thread.submit(dataset.create_index_uncommitted, "vector", "IVF_RQ", NAME, "dot", **how).result()
+    finally:
+        thread.shutdown(wait=False)
 
 
 def _attach(built: list[Any], dataset: lance.LanceDataset) -> lance.LanceDataset:
