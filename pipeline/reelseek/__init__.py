@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from reelseek.grounding.selection import select
     from reelseek.indexing.report import Report
     from reelseek.method.settings import Method
-    from reelseek.retrieval.results import Hit
+    from reelseek.retrieval.results import Clip, Hit
     from reelseek.store.status import Status
 
 __all__ = [
+    "Clip",
     "GroundedHit",
     "Hit",
     "Index",

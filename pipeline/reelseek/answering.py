@@ -1,24 +1,29 @@
 """A search from end to end: retrieval on the latest commit, and then grounding if it is asked for."""
 
 import os
+import threading
 import weakref
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.pools import LocalPool, open_pool
 from reelseek.grounding.release import open_release
 from reelseek.grounding.reranking import GROUND_TOP, check_options, ground_results
+from reelseek.grounding.results import to_grounded_hits
 from reelseek.grounding.work import ModelSpec
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries
+from reelseek.retrieval.results import Hit, to_hits
 from reelseek.retrieval.searcher import Search, Searcher
 from reelseek.runners.placement import Placement
-from reelseek.store.root import Root
+from reelseek.store.root import Root, latest_root
 from reelseek.store.snapshot import Snapshot
+from reelseek.tabular import Record
 
 
 @dataclass(frozen=True)
@@ -39,22 +44,40 @@ class Grounding:
 
 
 class Answerer:
-    """Keeps the last snapshot's vectors, and the last grounding model, ready for the next call."""
+    """Keeps the last snapshot's vectors, and the last grounding model, ready for the next call.
+
+    Several threads may search at once, but only one may ground.
+    """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._searcher: Searcher | None = None
+        self._in_use = weakref.WeakValueDictionary[int, Searcher]()  # by commit: a call may outlast its own
+        self._opening = threading.Lock()
         self._pool: LocalPool | None = None
 
-    @property
-    def last_root(self) -> Root | None:
-        return self._searcher.snapshot.root if self._searcher else None
+    def __reduce__(self) -> tuple[type["Answerer"], tuple[str]]:
+        return Answerer, (self._folder,)
+
+    def latest_root(self) -> Root:
+        if root := latest_root(self._folder, self._searcher.snapshot.root if self._searcher else None):
+            return root
+        raise ReelseekError(f"there is no index at {self._folder}; make one with `reelseek index VIDEOS`")
 
     def searcher(self, root: Root) -> Searcher:
-        searcher = self._searcher
-        if searcher is None or searcher.snapshot.root != root:
-            searcher = self._searcher = Searcher(Snapshot(self._folder, root))
-        return searcher
+        with self._opening:
+            searcher = self._in_use.get(root.number)
+            if searcher is None or searcher.snapshot.root != root:
+                searcher = self._searcher = self._in_use[root.number] = Searcher(Snapshot(self._folder, root))
+            return searcher
+
+    def hits(
+        self, root: Root, query: Queries, search: Search, grounding: Grounding | None, progress: Progress
+    ) -> Sequence[Hit]:
+        """Of one query."""
+        (batch,) = self.answer(root, query, search, grounding, None, progress)
+        hits = (to_hits if grounding is None else to_grounded_hits)(batch["results"][0])
+        return [replace(hit, weak=None) for hit in hits] if query.visual else hits  # the bar is set for sentences
 
     def answer(
         self,
@@ -72,12 +95,12 @@ class Answerer:
             if grounding is None:
                 yield from batches
                 return
-            videos = searcher.snapshot.videos
-            durations_s = dict(zip(videos["uri"].to_pylist(), videos["duration_s"].to_pylist(), strict=True))
-            _check_groundable(queries, videos)
+            _check_groundable(queries, searcher.snapshot.videos)
             open_release(grounding.spec)  # a wrong model is told before the search, not after it
             pool = stack.enter_context(open_pool(grounding.spec, ray)) if ray else self._local(grounding.spec)
             for batch in batches:
+                found = rows_of(searcher.videos.select(["uri", "duration_s"]), batch["results"].flatten().field("uri"))
+                durations_s = {uri: row["duration_s"] for uri, row in found.items()}
                 yield ground_results(
                     batch, durations_s, pool, ground_top=grounding.top, threshold=grounding.threshold, progress=progress
                 )
@@ -91,8 +114,13 @@ class Answerer:
         return self._pool
 
 
+def rows_of(videos: pa.Table, uris: Sequence[str]) -> dict[str, Record]:
+    """By URI. Those that the table lacks are left out."""
+    return {row["uri"]: row for row in videos.filter(pc.is_in(videos["uri"], pa.array(uris, pa.string()))).to_pylist()}
+
+
 def _check_groundable(queries: Queries, videos: pa.Table) -> None:
     if queries.texts is None:
-        raise UsageError("grounding needs the queries' text, and these queries are vectors")
+        raise UsageError("grounding needs the queries' text, and these queries are vectors or images")
     if videos["width"].null_count == len(videos) > videos["video_key"].null_count:  # only video has a width
         raise ReelseekError("grounding needs the videos, and this index holds only their ready-made features")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from reelseek.answering import Answerer, Grounding
+from reelseek.answering import Answerer, Grounding, rows_of
 from reelseek.arrays import Floats
 from reelseek.encoders.catalog import canonical_name
-from reelseek.errors import ReelseekError, UsageError
+from reelseek.errors import UsageError
 from reelseek.evaluation.collection import Collection
-from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed, to_grounded_hits
+from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
 from reelseek.indexing.removal import remove_videos
@@ -24,12 +24,13 @@ from reelseek.indexing.run import Run
 from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
 from reelseek.places.addresses import Location, is_remote
+from reelseek.places.clients import check_reachable
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.output import Retrieved, check_output, write_results
 from reelseek.retrieval.queries import QueryInput, as_queries
-from reelseek.retrieval.results import RESULT_SCHEMA, Hit, to_hits
+from reelseek.retrieval.results import RESULT_SCHEMA, Clip, Hit
 from reelseek.retrieval.searcher import Search
-from reelseek.store.root import Root, latest_root
+from reelseek.store.root import Root
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.status import Status, read_status
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from reelseek.evaluation.comparison import Comparison
     from reelseek.evaluation.explanation import Explanation
     from reelseek.evaluation.retrieval import RetrievalEvaluation
+    from reelseek.retrieval.images import ImageInput
 
 
 class Index:
@@ -106,8 +108,9 @@ class Index:
 
     def search(
         self,
-        query: str | Floats | Sequence[float],
+        query: str | Floats | Sequence[float] | None = None,
         *,
+        image: "ImageInput | None" = None,
         top_k: int = 10,
         where: str | None = None,
         exact: bool = False,
@@ -116,14 +119,33 @@ class Index:
         threshold: float | None = None,
         progress: Progress = silent,
     ) -> Sequence[Hit]:
-        """The best videos for a sentence or a query vector, among those that satisfy the SQL condition `where`.
+        """The best videos for a sentence, a query vector or an image, among those that satisfy the SQL `where`.
 
+        `image` is a path, a file's bytes or a PIL image.
         `exact` scores every moment in full, where a large index would take a shortcut.
         `ground` names a CTVG release, which then judges the first `ground_top` of them. The hits are `GroundedHit`s.
         """
-        asking = as_queries([query]), Search(top_k, where, exact), Grounding.of(ground, ground_top, threshold)
-        (batch,) = self._answerer.answer(self._root(), *asking, None, progress)
-        return (to_hits if ground is None else to_grounded_hits)(batch["results"][0])
+        how = Search(top_k, where, exact), Grounding.of(ground, ground_top, threshold)
+        if image is None:
+            asked, root = as_queries([query]), self._root()
+        elif query is None:
+            from reelseek.retrieval.images import image_query
+
+            asked = image_query(image, (root := self._root()).settings)
+        else:
+            raise UsageError("give either a sentence or an image, and not both")
+        return self._answerer.hits(root, asked, *how, progress)
+
+    def export_clips(self, hits: Iterable[Hit], folder: Location, *, progress: Progress = silent) -> list[Clip]:
+        """Write each moment of each hit as an MP4 file in `folder`. No file there is overwritten.
+
+        A clip whose video is offline or damaged has an `error` in place of a `path`, and raises nothing.
+        """
+        from reelseek.retrieval.export import export_clips
+
+        check_reachable(target := locate(folder))
+        hits, videos = list(hits), self._answerer.searcher(self._root()).videos
+        return export_clips(hits, rows_of(videos, [hit.uri for hit in hits]), target, progress)
 
     def retrieve(
         self,
@@ -162,7 +184,7 @@ class Index:
         ray: str | None = None,
         progress: Progress = silent,
     ) -> Retrieved:
-        """Like `retrieve`, but streams the records to a .jsonl or .parquet file."""
+        """Like `retrieve`, but streams the records to a .jsonl, .parquet or .csv file."""
         check_output(target := locate(output), queries)
         how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
         root, read, failed = self._root(), as_queries(queries), list[int]()
@@ -287,9 +309,7 @@ class Index:
         return Collection(self._answerer, self._root())
 
     def _root(self) -> Root:
-        if root := latest_root(self._folder, self._answerer.last_root):
-            return root
-        raise ReelseekError(f"there is no index at {self.path}; make one with `reelseek index VIDEOS`")
+        return self._answerer.latest_root()
 
 
 def _options(model: Location | None, fps: float | None, method: Location | Method | None, retry: bool) -> Options:

@@ -22,7 +22,7 @@ from reelseek.grounding.results import GroundedHit
 from reelseek.grounding.selection import Selection
 from reelseek.indexing.report import Report
 from reelseek.method.settings import METHODS, Method
-from reelseek.retrieval.results import Hit
+from reelseek.retrieval.results import Clip, Hit
 from reelseek.store.root import FORMAT_VERSION, Root
 from reelseek.store.status import Status
 from reelseek.store.vectors import vector_schemas
@@ -57,6 +57,12 @@ def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "note": note, "columns": columns}
 
 
+def _result(query: Any, results: Any) -> dict[str, Any]:
+    """Only `search --clips` adds the clips."""
+    always = {"query_id": str, "query": query, "results": results}
+    return _object(always | {"clips": list[Clip]}) | {"required": list(always)}
+
+
 def _retrieval_evaluation() -> dict[str, Any]:
     """The metrics stand at the top level, and those of spans only if the labels have intervals."""
     rest = {field.name: field.type for field in fields(RetrievalEvaluation) if field.name != "metrics"}
@@ -74,8 +80,8 @@ def generate() -> dict[str, str]:
         "method.schema": method,
         "report.schema": _json_type(Report),
         "status.schema": _json_type(Status),
-        "result.schema": _object({"query_id": str, "query": str | None, "results": list[Hit]}),
-        "grounded-result.schema": _object({"query_id": str, "query": str, "results": list[GroundedHit]}),
+        "result.schema": _result(str | None, list[Hit]),
+        "grounded-result.schema": _result(str, list[GroundedHit]),
         "ground-report.schema": _json_type(GroundReport),
         "ground-run.schema": _json_type(Run),
         "selection.schema": _json_type(Selection),

@@ -56,7 +56,7 @@ def test_a_whole_session(tmp_path, videos, tiny_model, conforms):
         (["search", " ", "--index", "index"], 2, "the query is empty"),
         (["search", "x", "--top-k", "0", "--index", "index"], 2, "top_k must be"),
         (["search", "x", "--where", "colour = 1", "--index", "index"], 2, "The columns are"),
-        (["retrieve", "q.txt", "--output", "out.xlsx"], 2, "must be a .jsonl or .parquet"),
+        (["retrieve", "q.txt", "--output", "out.xlsx"], 2, "must be a .jsonl, .parquet or .csv"),
     ],
 )
 def test_errors_have_a_message_and_a_code(index, tmp_path, arguments, code, message):

@@ -27,7 +27,9 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, under: Any = commands) -> ArgumentParser:
-        added = under.add_parser(name, help=summary, description=f"{summary.capitalize()}.", epilog=EXIT_CODES)
+        added = under.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=EXIT_CODES
+        )
         _add_common(added)
         return added
 
@@ -52,11 +54,13 @@ def build_parser() -> ArgumentParser:
         writing.add_argument("--retry-failed", action="store_true", help="try files that failed, even if unchanged")
         writing.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
 
-    search = command("search", "find the videos and seconds that match a sentence")
-    search.add_argument("text", nargs="+", metavar="TEXT")
+    search = command("search", "find the videos and seconds that match a sentence or an image")
+    search.add_argument("text", nargs="*", metavar="TEXT")
+    search.add_argument("--image", metavar="FILE", help="a picture to search with, in place of TEXT")
+    search.add_argument("--clips", metavar="DIR", help="write each moment there as an MP4 file")
     retrieve = command("retrieve", "answer a file of queries")
     retrieve.add_argument("queries", metavar="QUERIES", help="text, CSV, JSONL or Parquet; or HDF5 vectors")
-    retrieve.add_argument("--output", required=True, metavar="FILE", help="a .jsonl or .parquet file")
+    retrieve.add_argument("--output", required=True, metavar="FILE", help="a .jsonl, .parquet or .csv file")
     retrieve.add_argument("--propagate", action="store_true", help="go through the stored graphs: the same, but slow")
     for large in (index, reprocess, retrieve):
         add_ray(large)
@@ -65,6 +69,14 @@ def build_parser() -> ArgumentParser:
         asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
         asking.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
         add_grounding(asking)
+
+    serve = command("serve", "search and watch in a browser, and answer programs over HTTP")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on; beyond loopback, with a token")
+    serve.add_argument("--port", type=int, default=8300, metavar="N", help="default 8300; 0 takes any free port")
+    serve.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="also answer to this name; may repeat"
+    )
+    add_grounding(serve, threshold=False)
 
     grounding.add_commands(command)
     subjects = command("evaluate", "score results").add_subparsers(dest="subject", metavar="SUBJECT", required=True)

@@ -13,6 +13,7 @@ from reelseek.api import Index
 from reelseek.cli import display
 from reelseek.cli.bars import progress_bars
 from reelseek.cli.common import DONE, SOME_FAILED, given
+from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.results import GroundedHit
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
@@ -31,8 +32,8 @@ def _code(report: Report) -> int:
     return SOME_FAILED if report.failed or report.source_errors else DONE
 
 
-def _record(query: str, hits: Sequence[Hit]) -> dict[str, object]:
-    return {"query_id": "0", "query": printable(query), "results": [asdict(hit) for hit in hits]}
+def _record(query: str | None, hits: Sequence[Hit]) -> dict[str, object]:
+    return {"query_id": "0", "query": query and printable(query), "results": [asdict(hit) for hit in hits]}
 
 
 def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int:
@@ -55,14 +56,37 @@ def reprocess(arguments: Namespace) -> int:
 
 
 def search(arguments: Namespace) -> int:
-    text = " ".join(arguments.text)
-    with progress_bars() if arguments.ground else nullcontext(silent) as progress:
-        hits = open_index(arguments).search(text, **given(arguments, *ASKING), progress=progress)
+    text, index, exporting = " ".join(arguments.text) or None, open_index(arguments), arguments.clips is not None
+    if not arguments.text and arguments.image is None:
+        raise UsageError("give a sentence to search for, or --image FILE")
+    with progress_bars() if arguments.ground or exporting else nullcontext(silent) as progress:
+        hits = index.search(text, **given(arguments, *ASKING, "image"), progress=progress)
+        clips = index.export_clips(hits, arguments.clips, progress=progress) if exporting else []
     if arguments.json:
-        print(json.dumps(_record(text, hits)))
+        print(json.dumps(_record(text, hits) | ({"clips": list(map(asdict, clips))} if exporting else {})))
     else:
         display.show_hits(hits, filtered=bool(arguments.where))
-    return SOME_FAILED if any(isinstance(hit, GroundedHit) and hit.grounding_error for hit in hits) else DONE
+        if exporting:
+            display.show_clips(clips, arguments.clips)
+    ungrounded = any(isinstance(hit, GroundedHit) and hit.grounding_error for hit in hits)
+    return SOME_FAILED if ungrounded or any(clip.error for clip in clips) else DONE
+
+
+def serve(arguments: Namespace) -> int:
+    try:
+        from reelseek.web.server import Server
+    except ModuleNotFoundError as error:
+        raise ReelseekError(f"serve needs an extra: pip install 'reelseek[web]' ({error})") from error
+
+    index = open_index(arguments)
+    server = Server(str(index.path), **given(arguments, "host", "port", "allow_host", "ground", "ground_top"))
+    if arguments.json:
+        print(json.dumps({"url": server.url, "token": server.made_token}), flush=True)
+    else:
+        link = server.url + (f"#token={server.made_token}" if server.made_token else "")
+        display.complain(f"Serving {index.path} at {link}\nPress Ctrl-C to stop.")
+    server.run()
+    return DONE
 
 
 def retrieve(arguments: Namespace) -> int:

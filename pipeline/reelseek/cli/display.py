@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from reelseek.grounding.results import GroundedHit, GroundedMoment
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
-from reelseek.retrieval.results import Hit, Moment
+from reelseek.retrieval.results import Clip, Hit, Moment
 from reelseek.store.runs import Failure, RunRecord
 from reelseek.store.status import Status
 
@@ -83,7 +83,16 @@ def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
     return _failures([Failure(hit.uri, hit.grounding_error) for hit in grounded if hit.grounding_error])
 
 
-def _span(moment: Moment) -> str:
+def show_clips(clips: Sequence[Clip], folder: str) -> None:
+    failed = [Failure(clip.uri, f"{_span(clip)}: {clip.error}") for clip in clips if clip.error]
+    say(
+        f"Wrote {counted(len(clips) - len(failed), 'clip')} to {folder}"
+        + (f"; {len(failed):,} failed:" if failed else "")
+    )
+    _failures(failed)
+
+
+def _span(moment: Moment | Clip) -> str:
     confidence = moment.confidence if isinstance(moment, GroundedMoment) else None
     return f"{clock(moment.start_s)}-{clock(moment.end_s)}" + ("" if confidence is None else f" ({confidence:.2f})")
 

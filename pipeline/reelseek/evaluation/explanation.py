@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reelseek.arrays import Floats, rescale
+from reelseek.arrays import Floats, Ints, rescale
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.method.graph import Graph, node_vectors, propagate
@@ -13,6 +13,7 @@ from reelseek.method.signals import boundary_signal
 from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.ranking import SCORE_DECIMALS
 from reelseek.retrieval.results import Moment
+from reelseek.store.snapshot import Snapshot
 from reelseek.store.vectors import key_filter, to_shard
 
 NAMED_IN_AN_ERROR = 5
@@ -79,7 +80,6 @@ def explain(collection: Collection, query: Queries, row: int | None) -> Explanat
     units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, duration_s)
     stored = collection.snapshot.tables["moments"].to_table(filter=key_filter([key]))
     scores = _listed(to_shard(stored).products(vectors)[0])
-    discounts = method.discount * bank.familiarity(units) if (bank := collection.snapshot.bank) else 0.0
     return Explanation(
         query=query.texts[0] if query.texts else None,
         video_id=hit["video_id"],
@@ -88,11 +88,24 @@ def explain(collection: Collection, query: Queries, row: int | None) -> Explanat
         method=method.name,
         score=hit["score"],
         moments=[Moment(moment["start_s"], moment["end_s"], moment["score"]) for moment in hit["moments"]],
-        similarity=Curve(_listed(times_s), _listed(units @ vectors[0] - discounts)),
+        similarity=Curve(_listed(times_s), _listed(similarity(collection.snapshot, frames, vectors[0]))),
         windows=[_window(g, units, edges_s, vectors[0], method) for g in collection.snapshot.graphs([key])[key]],
         consensus=list(map(Moment, stored["start_s"].to_pylist(), stored["end_s"].to_pylist(), scores)),
         notes=[],
     )
+
+
+def similarity(snapshot: Snapshot, frames: Floats, query: Floats) -> Floats:
+    """Each frame's cosine with the query, less its discount."""
+    units, bank = rescale(frames.astype(np.float64)), snapshot.bank
+    return units @ query - (snapshot.root.settings.method.discount * bank.familiarity(units) if bank else 0.0)
+
+
+def best_per_slot(times_s: Floats, values: Floats, duration_s: float, count: int) -> Ints:
+    """The best frame in each of so many equal slots, so that a short moment in a long video is seen."""
+    slots = (times_s / duration_s * count).astype(int)
+    order = np.lexsort((-values, slots))
+    return order[np.unique(slots[order], return_index=True)[1]]
 
 
 def _window(graph: Graph, units: Floats, video_edges_s: Floats, query: Floats, method: Method) -> Window:

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from reelseek.errors import BadVideoError
-from reelseek.evaluation.explanation import Explanation
+from reelseek.evaluation.explanation import Explanation, best_per_slot
 from reelseek.evaluation.figures import BLUE, GREY, ORANGE, new_figure, shortened
 from reelseek.evaluation.thumbnails import Thumbnail, read_thumbnails
 from reelseek.tabular import Record
@@ -51,10 +51,8 @@ def draw_explanation(explanation: Explanation, video: Record, target: str) -> Ex
 
 
 def _thumbnail_times(explanation: Explanation) -> list[float]:
-    """The best-matching frame of each equal slot, so that a short moment in a long video is seen."""
     times_s, values = np.array(explanation.similarity.times_s), np.array(explanation.similarity.values)
-    slots = (times_s / explanation.duration_s * THUMBNAILS).astype(int)
-    return [float(times_s[slots == slot][values[slots == slot].argmax()]) for slot in np.unique(slots)]
+    return times_s[best_per_slot(times_s, values, explanation.duration_s, THUMBNAILS)].tolist()
 
 
 def _clock(seconds: float, tenths: bool = False) -> str:

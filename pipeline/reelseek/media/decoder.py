@@ -7,19 +7,21 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.errors import BadVideoError, ReelseekError, UsageError
+from reelseek.media.messages import Chunk, Errand, Facts, Reply, Request
 from reelseek.places.addresses import is_remote
 
 ATTEMPTS = 2  # a crash may be the machine's doing, such as a lack of memory
 START_TIMEOUT_S = 300.0
 WATCH_S = 0.25
 PIPE_BYTES = 256 << 10
+
+Result = TypeVar("Result")
 
 
 def stall_timeout_s() -> float:
@@ -37,8 +39,8 @@ class _DiedError(Exception):
 class Decoder:
     """One child process, started when needed and replaced when lost. `close` may be called from any thread."""
 
-    def __init__(self) -> None:
-        self._timeout_s = stall_timeout_s()
+    def __init__(self, niceness: int = 0) -> None:
+        self._timeout_s, self._niceness = stall_timeout_s(), niceness
         self._child: subprocess.Popen[bytes] | None = None
         self._deadline: float | None = None  # set only while waiting, so a slow consumer is not taken for a stall
         self._stalled = False
@@ -75,14 +77,25 @@ class Decoder:
                     break
                 request = replace(request, card=None)
         in_reading = not facts.opened or (self._stalled and is_remote(request.path))
-        if not self._stalled:
-            failure = f"the decoder crashed ({ending})"
-        else:
-            failure = f"{'read error' if in_reading else 'the decoder hung'}: no progress for {self._timeout_s:g} s"
-        duration_s = reached_s + 1 / request.fps
+        failure, duration_s = self._failure(ending, in_reading), reached_s + 1 / request.fps
         yield replace(facts, duration_s=duration_s, failure=failure, retry=in_reading, finished=True)
 
-    def _ask(self, request: Request) -> Iterator[Chunk | Facts]:
+    def run(self, work: Callable[[Callable[[], None]], Result]) -> Result:
+        """The result of an errand. Raises BadVideoError if it fails, hangs or crashes."""
+        try:
+            (reply,) = self._ask(Errand(work))
+        except _DiedError:
+            raise BadVideoError(self._failure(self._discard(), in_reading=False)) from None
+        if reply.failure:
+            raise BadVideoError(reply.failure)
+        return reply.value
+
+    def _failure(self, ending: str, in_reading: bool) -> str:
+        if not self._stalled:
+            return f"the decoder crashed ({ending})"
+        return f"{'read error' if in_reading else 'the decoder hung'}: no progress for {self._timeout_s:g} s"
+
+    def _ask(self, request: Request | Errand) -> Iterator[Any]:
         self._stalled = False
         child = self._child or self._start()
         assert child.stdin
@@ -92,7 +105,7 @@ class Decoder:
         while True:
             if (message := self._receive(child, self._timeout_s)) is not None:
                 yield message
-            if isinstance(message, Facts) and message.finished:
+            if isinstance(message, Reply) or (isinstance(message, Facts) and message.finished):
                 return
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -104,6 +117,9 @@ class Decoder:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C is for the parent, which decides what becomes of the work
         )
+        if self._niceness:
+            with suppress(OSError):  # it is dead already, or this process is nicer still
+                os.setpriority(os.PRIO_PROCESS, self._child.pid, self._niceness)
         try:
             self._receive(self._child, START_TIMEOUT_S)
         except _DiedError:

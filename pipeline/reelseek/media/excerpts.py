@@ -33,7 +33,7 @@ class Excerpt(Video):
     def __init__(self, choose: Chooser, path: str | File, **options: Any) -> None:
         super().__init__(path, **options)
         self._choose = choose
-        with self._open() as source:
+        with self.open() as source:
             self._stated_rate = float(source.stream.average_rate or 1 / source.frame_s)
 
     def pictures(
@@ -55,13 +55,13 @@ class Excerpt(Video):
         """The times that the packets promise, read without decoding."""
         seek = self._can_seek and start_s > 0 and self._lands_before(start_s)
         times_s = []
-        with self._open() as source:
+        with self.open() as source:
             if seek:
-                self._seek(source, start_s)
+                self.seek(source, start_s)
             for packet in source.packets():
                 if packet.pts is None:
                     return self._frame_times(start_s, end_s)
-                time_s = round(packet.pts * source.tick_s - self._origin_s, 6)
+                time_s = round(packet.pts * source.tick_s - self.origin_s, 6)
                 if packet.is_keyframe and time_s > end_s + REORDERING_S:
                     break
                 if not packet.is_discard:
@@ -69,13 +69,13 @@ class Excerpt(Video):
         return times_s
 
     def _frame_times(self, start_s: float, end_s: float) -> list[float]:
-        with self._open() as source:
+        with self.open() as source:
             return list(takewhile(lambda time_s: time_s < end_s, (time_s for time_s, _ in Playback(source).frames())))
 
     def _collect(self, times_s: list[float], shape: Framing, start_s: float, end_s: float) -> dict[float, Pixels]:
         wanted = set(times_s)
         frames = self._frames(partial(bisect_right, times_s), start_s, start_s, end_s, shared=False)
-        return {t: self._viewer.picture(frame, aspect, shape) for t, frame, aspect in frames if t in wanted}
+        return {t: self.viewer.picture(frame, aspect, shape) for t, frame, aspect in frames if t in wanted}
 
 
 def _rate(times_s: list[float], stated: float) -> float:

@@ -1,8 +1,10 @@
 """What a decoder process is asked, and what it answers."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from reelseek.arrays import Floats, Pixels
 from reelseek.media.framing import Framing
@@ -46,3 +48,16 @@ class Facts:
 class Chunk:
     times_s: Floats
     pixels: Pixels  # [frames, height, width, 3]
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Any other work on a file. `work` is given a function to call whenever it has made progress."""
+
+    work: Callable[[Callable[[], None]], Any]  # pickled, so a module's function or a partial of one
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    failure: str | None = None

@@ -4,12 +4,13 @@ from functools import cache
 
 import av
 import numpy as np
-from av.video.reformatter import ColorTrc, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
 from reelseek.arrays import Floats, Pixels
 from reelseek.media.framing import Framing
+from reelseek.media.resizing import framed, scaled_size
 
 # Frames shrink to this multiple of their final size before colour conversion. CLIP notices resampling filters:
 # leaving the last step to Pillow, as open_clip does, holds embeddings at cosine 0.997 where FFmpeg alone gives 0.98.
@@ -38,46 +39,59 @@ class Viewer:
 
     def picture(self, frame: av.VideoFrame, pixel_aspect: float, framing: Framing) -> Pixels:
         """[height, width, 3] RGB."""
-        width, height = _scaled_size(*self.shown_size(frame, pixel_aspect), framing)
-        image = self._upright(frame, *((height, width) if self._sideways else (width, height)))
-        kept = min(width, framing.width), min(height, framing.height)
-        left, top = round((width - kept[0]) / 2), round((height - kept[1]) / 2)
-        across, down = image.width / width, image.height / height
-        right, bottom = min((left + kept[0]) * across, image.width), min((top + kept[1]) * down, image.height)
-        resample = Image.Resampling.BILINEAR if framing.interpolation == "bilinear" else Image.Resampling.BICUBIC
-        image = image.resize(kept, resample, (left * across, top * down, right, bottom))
-        if kept != (framing.width, framing.height):
-            padded = Image.new("RGB", (framing.width, framing.height), (framing.fill_color,) * 3)
-            padded.paste(image, ((framing.width - kept[0]) // 2, (framing.height - kept[1]) // 2))
-            image = padded
-        return np.asarray(image)
+        shown = self.shown_size(frame, pixel_aspect)
+        return framed(self._upright(frame, *self._stored_size(*scaled_size(*shown, framing))), framing, shown)
+
+    def encodable(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
+        """Upright, in standard range and yuv420p, at this even size on screen."""
+        width, height = self._stored_size(width, height)
+        if is_hdr(frame):
+            frame = av.VideoFrame.from_ndarray(self._tone_mapped(frame, width, height), "rgb24")
+        frame = self._converter.reformat(
+            frame,
+            width,
+            height,
+            "yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            interpolation="BICUBIC",
+            src_color_range=frame.color_range,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        if not self._flips:
+            return frame
+        planes = (
+            Image.frombuffer("L", (p.width, p.height), bytes(p), "raw", "L", p.line_size, 1) for p in frame.planes
+        )
+        turned = np.frombuffer(b"".join(self._turned(plane).tobytes() for plane in planes), np.uint8)
+        return av.VideoFrame.from_ndarray(turned.reshape(-1, height if self._sideways else width), "yuv420p")
+
+    def _stored_size(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self._sideways else (width, height)
+
+    def _tone_mapped(self, frame: av.VideoFrame, width: int, height: int) -> Pixels:
+        deep = self._shrinker.reformat(frame, width, height, "rgb48le", interpolation="AREA", threads=1)
+        return _tone_map(np.asarray(deep.to_ndarray(), np.uint16), frame.color_trc)
 
     def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Image.Image:
         width, height = min(frame.width, HEADROOM * width), min(frame.height, HEADROOM * height)
-        if frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
-            deep = self._shrinker.reformat(frame, width, height, "rgb48le", interpolation="AREA", threads=1)
-            pixels = _tone_map(np.asarray(deep.to_ndarray(), np.uint16), frame.color_trc)
+        if is_hdr(frame):
+            pixels = self._tone_mapped(frame, width, height)
         else:
             if (width, height) != (frame.width, frame.height):
                 layout = "rgb24" if frame.format.is_rgb or frame.format.has_palette else None
                 frame = self._shrinker.reformat(frame, width, height, layout, interpolation="AREA", threads=1)
             pixels = np.asarray(self._converter.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8)
-        image = Image.fromarray(pixels)
+        return self._turned(Image.fromarray(pixels))
+
+    def _turned(self, image: Image.Image) -> Image.Image:
         for flip in self._flips:
             image = image.transpose(flip)
         return image
 
 
-def _scaled_size(width: int, height: int, framing: Framing) -> tuple[int, int]:
-    if framing.resize_mode == "squash":
-        return framing.width, framing.height
-    wider = width * framing.height > height * framing.width
-    if framing.resize_mode == "longest":
-        scale = framing.width / width if wider else framing.height / height
-        return max(round(width * scale), 1), max(round(height * scale), 1)
-    if wider:
-        return framing.height * width // height, framing.height
-    return framing.width, framing.width * height // width
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, list[Image.Transpose]]:

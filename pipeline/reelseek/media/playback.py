@@ -1,10 +1,11 @@
 """The sure way through any file: decode every frame, and note damage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import av
 
+from reelseek.media.clock import Packet
 from reelseek.media.container import BROADCAST_FORMATS, Container
 
 REORDERING_S = 1.0  # frames come out of the decoder up to this long after their packets go in
@@ -14,13 +15,14 @@ RAGGED_END_S = 0.25  # recorders often stop mid-frame; a fault this near the end
 class Playback:
     """Yields every decodable frame with its time in seconds from the first one shown."""
 
-    def __init__(self, source: Container) -> None:
+    def __init__(self, source: Container, resume: tuple[Iterable[Packet], float] | None = None) -> None:
+        """To start in the middle, `resume` gives the packets from there on, and the first frame's `origin_s`."""
         self._source = source
+        self._packets, self.origin_s = resume or (source.packets(), 0.0)
         self._first_fault_s: float | None = None
         self._position_s = 0.0  # how far the packets have come, whether or not they decode
-        self._started = False
+        self._started = resume is not None
         self._torn_s = float("-inf")  # when a packet last came incomplete, as also happens where recordings are joined
-        self.origin_s = 0.0
         self.duration_s = 0.0
 
     @property
@@ -54,7 +56,7 @@ class Playback:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         source = self._source
-        for packet in chain(source.packets(), [None]):  # None flushes the decoder
+        for packet in chain(self._packets, [None]):  # None flushes the decoder
             try:
                 frames = source.codec.decode(packet)
             except av.FFmpegError:

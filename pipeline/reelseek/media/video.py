@@ -34,19 +34,19 @@ class Video:
         on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         """`card` is the number of a CUDA device that may do the decoding."""
-        self._open = partial(Container, path, threads, on_progress)
+        self.open = partial(Container, path, threads, on_progress)
         self._open_on_card = partial(Container, path, 1, on_progress)
         with Container(path, 1, on_progress) as source:
             playback = Playback(source)
             first = next((frame for _, frame in playback.frames()), None)
             if first is None:
                 raise BadVideoError("no frame of it could be decoded")
-            self._origin_s = playback.origin_s
+            self.origin_s = playback.origin_s
             self._can_skip = can_skip(source, first)
             self._can_seek = source.format not in BROADCAST_FORMATS
             self._card = card if self._can_skip and nvdec.suits(source.codec, first) else None
-            self._viewer = Viewer(first)
-            self.width, self.height = self._viewer.shown_size(first, source.pixel_aspect)
+            self.viewer = Viewer(first)
+            self.width, self.height = self.viewer.shown_size(first, source.pixel_aspect)
             self.recorded_at: datetime | None = source.recorded_at
             self.stated_duration_s = source.stated_duration_s
         # Both are measured, and known once `pictures` has run to the end of the file.
@@ -76,7 +76,7 @@ class Video:
             if slot_of(time_s) > last_slot:
                 last_slot = slot_of(time_s)
                 if time_s >= start_s:
-                    yield time_s, self._viewer.picture(frame, aspect, framing)
+                    yield time_s, self.viewer.picture(frame, aspect, framing)
 
     def _frames(
         self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float, shared: bool
@@ -92,12 +92,12 @@ class Video:
                     self.used_card = True
                     return None
             try:
-                yield from skip(self._open())
+                yield from skip(self.open())
                 return None
             except IrregularError:
                 if shared:
                     raise
-        with self._open() as source:
+        with self.open() as source:
             playback = Playback(source)
             for time_s, frame in playback.frames():
                 if time_s >= end_s:
@@ -116,27 +116,27 @@ class Video:
     ) -> Iterator[tuple[float, av.VideoFrame, float]]:
         with container as source:
             if seek_s is not None:
-                self._seek(source, seek_s)
-            skipper = Skipper(source, self._origin_s, slot_of)
+                self.seek(source, seek_s)
+            skipper = Skipper(source, self.origin_s, slot_of)
             for time_s, frame in skipper.frames(start_s, end_s):
                 yield time_s, frame, source.pixel_aspect
             if shared and source.joined and self._can_seek:
                 raise IrregularError
             self._finish(source, skipper.duration_s, None, end_s)
 
-    def _seek(self, source: Container, time_s: float) -> None:
-        source.file.seek(int((time_s + self._origin_s) / source.tick_s), stream=source.stream)
+    def seek(self, source: Container, time_s: float) -> None:
+        source.file.seek(int((time_s + self.origin_s) / source.tick_s), stream=source.stream)
 
     def _lands_before(self, time_s: float) -> bool:
-        with self._open() as source:
+        with self.open() as source:
             try:
-                self._seek(source, time_s)
+                self.seek(source, time_s)
                 packet = next(source.packets(), None)
             except av.FFmpegError:
                 return False
             if packet is None or packet.pts is None:
                 return False
-            return packet.is_keyframe and packet.pts * source.tick_s <= time_s + self._origin_s
+            return packet.is_keyframe and packet.pts * source.tick_s <= time_s + self.origin_s
 
     def _finish(self, source: Container, duration_s: float, damaged_at_s: float | None, end_s: float) -> None:
         self.duration_s = round(duration_s, 6)

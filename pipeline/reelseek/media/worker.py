@@ -12,11 +12,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from reelseek.errors import BadVideoError
+from reelseek.errors import ReelseekError
 from reelseek.media.entries import printable, read_error
 from reelseek.media.excerpts import Excerpt, ExcerptRequest
 from reelseek.media.fingerprints import fingerprint_file, fingerprint_object
-from reelseek.media.messages import Chunk, Facts, Request
+from reelseek.media.messages import Chunk, Errand, Facts, Reply, Request
 from reelseek.media.video import Video
 from reelseek.places.addresses import is_remote
 from reelseek.places.files import File, look
@@ -30,7 +30,7 @@ class Answerer:
         self._output = output
         self._last_sent = 0.0
 
-    def send(self, message: Facts | Chunk | None) -> None:
+    def send(self, message: Facts | Chunk | Reply | None) -> None:
         pickle.dump(message, self._output, pickle.HIGHEST_PROTOCOL)
         self._output.flush()
         self._last_sent = time.monotonic()
@@ -38,6 +38,13 @@ class Answerer:
     def heartbeat(self) -> None:
         if time.monotonic() - self._last_sent > HEARTBEAT_S:
             self.send(None)
+
+    def run(self, errand: Errand) -> None:
+        try:
+            reply = Reply(errand.work(self.heartbeat))
+        except Exception as error:
+            reply = Reply(failure=_reason(error))
+        self.send(reply)
 
     def answer(self, request: Request) -> None:
         facts = Facts()
@@ -75,16 +82,20 @@ class Answerer:
                 times_s, pixels = zip(*batch, strict=True)
                 self.send(Chunk(np.array(times_s), np.stack(pixels)))
             facts.duration_s, facts.failure, facts.cpu_s = video.duration_s, video.damage, time.process_time() - began
-        except BadVideoError as error:
-            facts.failure = printable(str(error))
-        except Exception as error:  # whatever a strange file provokes, it is that file's failure
-            facts.failure = printable(f"decoding failed: {type(error).__name__}: {error}")
+        except Exception as error:
+            facts.failure = _reason(error)
+
+
+def _reason(error: Exception) -> str:
+    """Whatever a strange file provokes, it is that file's failure."""
+    expected = isinstance(error, ReelseekError) and not isinstance(error, OSError)
+    return printable(str(error) if expected else f"decoding failed: {type(error).__name__}: {error}")
 
 
 def main() -> None:
     answerer = Answerer(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # native code may print
-    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Request | Errand] = queue.SimpleQueue()
 
     def listen() -> None:
         try:
@@ -97,7 +108,10 @@ def main() -> None:
     try:
         answerer.send(None)
         while True:
-            answerer.answer(requests.get())
+            if isinstance(request := requests.get(), Errand):
+                answerer.run(request)
+            else:
+                answerer.answer(request)
     finally:
         os._exit(1)
 

@@ -23,8 +23,8 @@ class Retrieved:
 
 
 def check_output(output: str, queries: object) -> None:
-    if not output.lower().endswith((".jsonl", ".ndjson", ".parquet")):
-        raise UsageError(f"the output must be a .jsonl or .parquet file, not {output}")
+    if not output.lower().endswith((".jsonl", ".ndjson", ".parquet", ".csv")):
+        raise UsageError(f"the output must be a .jsonl, .parquet or .csv file, not {output}")
     if isinstance(queries, str | os.PathLike) and os.path.realpath(output) == os.path.realpath(locate(queries)):
         raise UsageError(f"the output would overwrite the queries in {output}")
     check_reachable(output)
@@ -43,6 +43,10 @@ def write_results(batches: Iterable[pa.RecordBatch], schema: pa.Schema, output: 
     with open_output(output) as file:
         if output.lower().endswith(".parquet"):
             _write_parquet(batches, schema, file)
+        elif output.lower().endswith(".csv"):
+            from reelseek.retrieval.spreadsheet import write_csv
+
+            write_csv(batches, schema, file)
         else:
             _write_lines(batches, file)
 

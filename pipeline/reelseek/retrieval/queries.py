@@ -32,13 +32,14 @@ class Queries:
     texts: list[str] | None = None
     vectors: Floats | None = None
     backbone: str | None = None  # the model that a file of vectors names
+    visual: bool = False  # the vectors are those of pictures
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, part: slice) -> "Queries":
         vectors = None if self.vectors is None else self.vectors[part]
-        return Queries(self.ids[part], self.texts and self.texts[part], vectors, self.backbone)
+        return Queries(self.ids[part], self.texts and self.texts[part], vectors, self.backbone, self.visual)
 
     def check_model(self, model: str | None, width: int | None) -> None:
         """Refuse vectors that cannot be those of an index's model."""

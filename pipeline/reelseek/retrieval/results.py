@@ -23,8 +23,19 @@ class Hit:
     video_id: str
     uri: str
     score: float
-    weak: bool | None  # no frame of it matches well; None in an index with no bank to judge by
+    weak: bool | None  # no frame of it matches well; None for an image, or in an index with no bank to judge by
     moments: Sequence[Moment]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A moment's MP4 file, or why there is none."""
+
+    uri: str
+    start_s: float
+    end_s: float
+    path: str | None
+    error: str | None
 
 
 def to_hits(results: pa.ListScalar) -> list[Hit]:

@@ -1,0 +1,71 @@
+"""The application: its routes, its page, and how errors are told."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from reelseek.answering import Answerer, Grounding
+from reelseek.errors import ReelseekError, UsageError
+from reelseek.media.entries import printable
+from reelseek.places.clients import redact
+from reelseek.web.access import Access, Guard
+from reelseek.web.answers import Error
+from reelseek.web.lanes import BusyError, Lanes
+from reelseek.web.searching import search_routes
+from reelseek.web.view import UnknownVideoError
+from reelseek.web.watching import media_routes
+
+STATUSES = {
+    UsageError: 400,
+    ClientDisconnect: 400,
+    UnknownVideoError: 404,
+    BusyError: 429,
+    OSError: 502,
+    ReelseekError: 409,
+}
+_ERRORS: Any = {"4XX": {"model": Error, "description": "The request cannot be answered; `error` says why."}}
+
+
+def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) -> FastAPI:
+    lanes = Lanes()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        lanes.close()
+
+    # FastAPI's own viewers of the OpenAPI document load their scripts from other sites.
+    app = FastAPI(title="Reelseek", version=version("reelseek"), docs_url=None, redoc_url=None, lifespan=lifespan)
+    for routes in (search_routes(answerer, lanes, grounding), media_routes(answerer, lanes)):
+        app.include_router(routes, prefix="/api", responses=_ERRORS)
+
+    @app.post("/api/session", status_code=204, responses=_ERRORS)
+    async def session(response: Response) -> None:
+        """Trades the token for a cookie, since a browser's player cannot send a header."""
+        response.set_cookie(*access.cookie, httponly=True, samesite="strict")
+
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    for kind in (*STATUSES, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _tell)
+    app.add_middleware(Guard, access=access)
+    return app
+
+
+async def _tell(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = UsageError(f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}")
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    message = printable(redact(str(error)))
+    return JSONResponse({"error": message}, status, {"Retry-After": "1"} if status == 429 else None)

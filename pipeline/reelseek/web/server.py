@@ -1,0 +1,72 @@
+"""Listen on an address, and serve an index until interrupted."""
+
+import os
+import socket
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+import uvicorn
+
+from reelseek.answering import Answerer, Grounding
+from reelseek.errors import QueryCutWarning, ReelseekError, UsageError
+from reelseek.grounding.pools import require_extra
+from reelseek.grounding.release import open_release
+from reelseek.web.access import Access
+from reelseek.web.app import create_app
+from reelseek.web.forms import Query, Scope
+from reelseek.web.view import View
+
+PARTING_S = 2  # for requests under way when the server is stopped
+
+
+class Server:
+    """Whatever is wrong with the index, the model or the address is raised here, before `run`."""
+
+    def __init__(
+        self,
+        folder: str,
+        *,
+        host: str,
+        port: int,
+        allow_host: Sequence[str],
+        ground: str | None,
+        ground_top: int | None,
+    ) -> None:
+        self._answerer, grounding = Answerer(folder), Grounding.of(ground, ground_top, None)
+        self._answerer.latest_root()
+        if grounding:
+            require_extra()
+            open_release(grounding.spec)
+        self._socket = _listen(host, port)
+        address, port = self._socket.getsockname()[:2]
+        access = Access.of(host, address, allow_host, given := os.environ.get("REELSEEK_TOKEN") or None)
+        self.made_token = None if given else access.token
+        name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        self.url = f"http://{name}:{port}/"
+        app = create_app(self._answerer, access, grounding)
+        self._config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=PARTING_S)
+
+    def run(self) -> None:
+        warnings.simplefilter("ignore", QueryCutWarning)  # the client is told
+        threading.Thread(target=self._warm_up, daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(self._config).run([self._socket])
+
+    def _warm_up(self) -> None:
+        with suppress(ReelseekError, OSError):  # the first search will meet the same, and tell it
+            View(self._answerer).search(Query(q="a video"), Scope())
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise UsageError(f"the port must be from 0 to 65535, not {port}")
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ReelseekError(f"cannot listen on {host} port {port}: {cause}; try another --port or --host") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a body waits 40 ms behind its headers
+    return listener

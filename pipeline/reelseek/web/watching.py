@@ -1,0 +1,101 @@
+"""The routes that read the videos themselves."""
+
+from collections.abc import Callable
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from cachetools import LRUCache
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from reelseek.answering import Answerer
+from reelseek.errors import UsageError
+from reelseek.media.originals import Original, find_original
+from reelseek.media.transcoding import PART_S, make_part, write_clip
+from reelseek.places.files import look
+from reelseek.retrieval.export import clip_name
+from reelseek.tabular import Record
+from reelseek.web import limits
+from reelseek.web.answers import Playing
+from reelseek.web.errands import make_thumbnail, probe
+from reelseek.web.files import send_file
+from reelseek.web.forms import Seconds
+from reelseek.web.lanes import Lane, Lanes
+from reelseek.web.view import View
+
+KEEP = {"Cache-Control": "private, max-age=3600"}  # an id changes with its video
+
+
+class Maker:
+    """Makes pictures or parts in a lane, and keeps the latest within a bound."""
+
+    def __init__(self, errand: Callable[..., bytes], kind: str, lane: Lane, cache_bytes: int) -> None:
+        self._errand, self._kind, self._lane = errand, kind, lane
+        self._cache = LRUCache[tuple[str, float], bytes](cache_bytes, len)
+
+    async def send(self, request: Request, id: str, place: float, find: Callable[[], Original]) -> Response:
+        if (content := self._cache.get((id, place))) is None:
+            content = await self._lane.run(request, lambda: self._lane.decode(partial(self._errand, find(), place)))
+            if len(content) <= self._cache.maxsize:
+                self._cache[id, place] = content
+        return Response(content, headers=KEEP, media_type=self._kind)
+
+
+def _gives(kind: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {kind: {}}}}}
+
+
+def media_routes(answerer: Answerer, lanes: Lanes) -> APIRouter:
+    routes = APIRouter(prefix="/videos/{id}")
+    thumbnails = Maker(make_thumbnail, "image/jpeg", lanes.thumbnails, limits.THUMBNAIL_CACHE_BYTES)
+    parts = Maker(make_part, "video/mp4", lanes.transcodes, limits.PART_CACHE_BYTES)
+
+    async def row(id: str) -> Record:
+        return await run_in_threadpool(lambda: View(answerer).video(id))
+
+    @routes.get("/thumbnail", **_gives("image/jpeg"))
+    async def thumbnail(request: Request, id: str, at: Seconds = 0) -> Response:
+        """The picture that is on screen at a time."""
+        return await thumbnails.send(request, id, at, partial(find_original, await row(id)))
+
+    @routes.get("/media", **_gives("application/octet-stream"))
+    def media(request: Request, id: str) -> Response:
+        """The file as it is, whole or by range."""
+        return send_file(find_original(View(answerer).video(id)).file, request.headers)
+
+    @routes.get("/playing")
+    async def playing(request: Request, id: str) -> Playing:
+        """How to play it in a browser."""
+        video, lane = await row(id), lanes.transcodes
+        direct, sound = await lane.run(request, lambda: lane.decode(partial(probe, find_original(video))))
+        codecs = "avc1.42C028" + (", mp4a.40.2" if sound else "")
+        return Playing(direct=direct, part_s=PART_S, part_type=f'video/mp4; codecs="{codecs}"')
+
+    @routes.get("/parts/{number}", **_gives("video/mp4"))
+    async def part(request: Request, id: str, number: Annotated[int, Path(ge=0, le=1 << 30)]) -> Response:
+        """A few seconds of it, converted to fragmented MP4."""
+        video = await row(id)
+        _check_within(video, number * PART_S)
+        return await parts.send(request, id, number, partial(find_original, video))
+
+    @routes.get("/clip", **_gives("video/mp4"))
+    async def clip(request: Request, id: str, start_s: Seconds, end_s: Seconds) -> Response:
+        """A stretch of it as an MP4 file, as `search --clips` writes them."""
+        video = await row(id)
+        _check_within(video, start_s)
+        end_s = min(end_s, video["duration_s"])
+        if not 0 < end_s - start_s <= limits.CLIP_S:
+            raise UsageError(f"a clip must end after it starts, and last {limits.CLIP_S // 60} minutes at most")
+        original = await run_in_threadpool(find_original, video)
+        with TemporaryDirectory(prefix="reelseek-") as scratch:
+            draft = f"{scratch}/clip.mp4"
+            await lanes.downloads.run_alone(request, partial(write_clip, original, start_s, end_s, draft))
+            return send_file(look(draft), request.headers, clip_name(video["video_id"], start_s, end_s))
+
+    return routes
+
+
+def _check_within(video: Record, time_s: float) -> None:
+    if time_s >= video["duration_s"]:
+        raise UsageError(f"the video ends at {video['duration_s']:g} s")
