@@ -12,6 +12,7 @@ export class Card {
   #picture = el("span", { class: "picture loading" });
   #labels = el("span", { class: "labels" });
   #details = el("div", { class: "details" });
+  #strip = el("div");
   #threshold = 0;
 
   constructor(video) {
@@ -42,12 +43,12 @@ export class Card {
     put(
       this.#labels,
       verdict && el("span", { class: "verdict", title: video.grounding_error }, verdict),
-      el("span", { class: "length" }, clock(video.duration_s)),
+      el("span", { class: "length" }, clock(Math.max(video.duration_s, 1))),
     );
     const best = this.#best;
     put(
       this.#details,
-      best && timeline(video, moments, (seconds) => watch(video.id, seconds)),
+      best && this.#drawStrip(),
       el(
         "div",
         { class: "title" },
@@ -66,8 +67,14 @@ export class Card {
     );
   }
 
-  /** Asks for the picture once the card is near the screen. */
+  #drawStrip() {
+    const { video } = this;
+    return put(this.#strip, timeline(video, momentsOf(video, this.#threshold), (seconds) => watch(video.id, seconds)));
+  }
+
+  /** Adds the curve, and asks for the picture once the card is near the screen. */
   illustrate(signal) {
+    this.#drawStrip();
     const watcher = new IntersectionObserver(
       async (entries) => {
         if (!entries.some((entry) => entry.isIntersecting)) return;

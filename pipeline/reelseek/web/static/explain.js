@@ -20,7 +20,7 @@ export function explanationView({ duration_s, method, score, similarity, windows
   return [
     el("p", { class: "quiet" }, `Score ${score.toFixed(3)}, by the method ${method}.`),
     step("Each frame’s similarity to the query", [similarity.values], curve(similarity)),
-    signal.values.length > 0 && step("The boundary signal, at whose peaks the video is cut", [signal.values], curve(signal)),
+    signal.values.length > 0 && step("The boundary signal", [signal.values], curve(signal)),
     heat("Segments per level, by similarity", levels, "before", duration_s),
     heat("The same segments, after propagation", levels, "after", duration_s),
     step("The levels’ consensus, and the chosen moments", [steps.values], curve(steps, marks(moments, duration_s))),

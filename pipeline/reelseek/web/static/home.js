@@ -14,7 +14,7 @@ export async function showHome(main, about, signal, onVideos) {
   const advice = about.model
     ? "Say what is on screen, such as “a dog catches a ball”, or paste or drop an image."
     : "This index has no model to read sentences with. Pick a video, and ask for more like it.";
-  const key = (...names) => names.map((name) => el("kbd", {}, name));
+  const hint = (keys, effect) => el("span", {}, keys.map((key) => el("kbd", {}, key)), effect);
   put(
     main,
     el(
@@ -22,7 +22,7 @@ export async function showHome(main, about, signal, onVideos) {
       { class: "welcome" },
       el("h1", {}, "Find the moment in ", el("em", {}, counted(total, "video"))),
       el("p", {}, advice),
-      el("p", { class: "keys" }, key("/"), "search", key("←", "↓", "→"), "choose", key("Enter"), "play"),
+      el("p", { class: "keys" }, hint(["/"], "search"), hint(["←", "↓", "→"], "choose"), hint(["Enter"], "play")),
     ),
     el("div", { class: "summary" }, "From the collection"),
     grid(cards),

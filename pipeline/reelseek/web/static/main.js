@@ -31,9 +31,10 @@ async function render() {
   try {
     if (!about) prepareForm((about = await get("about", {}, signal)));
     fillForm(signal);
-    await show(main, about, signal, (videos) => {
+    await show(main, about, signal, (videos, { complete = true } = {}) => {
+      listed = videos;
       if (focused && document.activeElement === document.body) byId(focused)?.focus({ preventScroll: true });
-      syncViewer((listed = videos));
+      if (complete) syncViewer(listed);
     });
   } catch (error) {
     if (signal.aborted) return;

@@ -47,8 +47,8 @@ async function draw(main, { results, notes }, { about, canGround, grounding, rem
   if (hadFocus === "more") cards[wanted - STEP]?.node.querySelector(".poster").focus();
   announce(summary);
   redraw();
+  onVideos(results, { complete: false });
   await addCurves(results, signal).catch(() => signal.throwIfAborted()); // the results stand without them
-  if (!main.contains(document.activeElement) || !document.activeElement.closest(".details")) redraw();
   cards.forEach((card) => card.illustrate(signal));
   onVideos(results);
 }

@@ -56,7 +56,7 @@ function open(video, listed, signal) {
   const state = current();
   const start_s = Math.min(Math.max(Number(state.t) || 0, 0), video.duration_s);
   const moments = momentsOf(video, Number(state.threshold ?? 0));
-  const player = el("video", { controls: true, playsinline: true, autofocus: true });
+  const player = el("video", { controls: true, playsinline: true });
   const stage = el("div", { class: "stage" }, player);
   let position_s = start_s;
 
@@ -143,7 +143,6 @@ function explainer(video, signal) {
     put(panel, banner("Working out the steps…", "loading"));
     const steps = get(`videos/${video.id}/explain`, only(QUERY), signal).then(explanationView);
     put(panel, await steps.catch((error) => banner(error.message, "bad")));
-    panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
   if (current().explain) toggle();
   return [button, panel];
