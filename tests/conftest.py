@@ -90,6 +90,11 @@ def s3(tmp_path_factory):
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or _lacking("Chromium on the PATH")
+
+
 @pytest.fixture
 def prefix(s3, tmp_path):
     """A place of this test's own in the S3 server."""

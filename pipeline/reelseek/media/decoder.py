@@ -115,7 +115,10 @@ class Decoder:
             stdout=subprocess.PIPE,
             pipesize=PIPE_BYTES,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is for the parent, which decides what becomes of the work
+            # Ctrl-C is for the parent, which decides what becomes of the work. Linux weighs niceness only within a
+            # session, so a nice child stays in this one.
+            start_new_session=not self._niceness,
+            process_group=0 if self._niceness else None,
         )
         if self._niceness:
             with suppress(OSError):  # it is dead already, or this process is nicer still

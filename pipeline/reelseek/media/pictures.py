@@ -4,7 +4,7 @@ from functools import cache
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -43,16 +43,18 @@ class Viewer:
         return framed(self._upright(frame, *self._stored_size(*scaled_size(*shown, framing))), framing, shown)
 
     def encodable(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
-        """Upright, in standard range and yuv420p, at this even size on screen."""
+        """Upright, in yuv420p and with no HDR, at this even size on screen."""
         width, height = self._stored_size(width, height)
         if is_hdr(frame):
             frame = av.VideoFrame.from_ndarray(self._tone_mapped(frame, width, height), "rgb24")
+            frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        from_rgb = frame.format.is_rgb or frame.format.has_palette
         frame = self._converter.reformat(
             frame,
             width,
             height,
             "yuv420p",
-            dst_colorspace=Colorspace.ITU709,
+            dst_colorspace=Colorspace.ITU709 if from_rgb else None,
             interpolation="BICUBIC",
             src_color_range=frame.color_range,
             dst_color_range=ColorRange.MPEG,
@@ -64,7 +66,9 @@ class Viewer:
             Image.frombuffer("L", (p.width, p.height), bytes(p), "raw", "L", p.line_size, 1) for p in frame.planes
         )
         turned = np.frombuffer(b"".join(self._turned(plane).tobytes() for plane in planes), np.uint8)
-        return av.VideoFrame.from_ndarray(turned.reshape(-1, height if self._sideways else width), "yuv420p")
+        upright = av.VideoFrame.from_ndarray(turned.reshape(-1, height if self._sideways else width), "yuv420p")
+        copy_colour_tags(frame, upright)
+        return upright
 
     def _stored_size(self, width: int, height: int) -> tuple[int, int]:
         return (height, width) if self._sideways else (width, height)
@@ -88,6 +92,11 @@ class Viewer:
         for flip in self._flips:
             image = image.transpose(flip)
         return image
+
+
+def copy_colour_tags(source: av.VideoFrame, target: av.VideoFrame | av.VideoCodecContext) -> None:
+    for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
+        setattr(target, tag, getattr(source, tag))
 
 
 def is_hdr(frame: av.VideoFrame) -> bool:

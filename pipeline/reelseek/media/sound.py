@@ -50,15 +50,17 @@ def _blocks(video: Stretches, source: Container, start_s: float) -> Iterator[tup
         with suppress(av.FFmpegError):
             video.seek(source, from_s - WARM_UP_S)
     tick_s, latest = float(stream.time_base), math.inf
+    # AVI's pictures are timed by when they leave the decoder, which is late by the frames that it holds back.
+    origin_s = (source.stream.start_time or 0) * source.tick_s if source.format == "avi" else video.origin_s
     if source.format in BROADCAST_FORMATS and stream.duration:
         latest = (stream.start_time or 0) + stream.duration
     resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}  # broadcasts change their layout as they go
     for packet in continuous(_packets(source, stream), tick_s, latest, lambda: None):
-        if packet.pts is not None and (packet.pts + (packet.duration or 0)) * tick_s - video.origin_s < from_s:
+        if packet.pts is not None and (packet.pts + (packet.duration or 0)) * tick_s - origin_s < from_s:
             continue
         with suppress(av.FFmpegError):  # a damaged packet leaves silence
             for frame in stream.codec_context.decode(packet):
-                time_s = None if frame.pts is None else frame.pts * tick_s - video.origin_s
+                time_s = None if frame.pts is None else frame.pts * tick_s - origin_s
                 kind, frame.pts = (frame.format.name, frame.layout.name, frame.sample_rate), None
                 if kind not in resamplers:
                     resamplers[kind] = av.AudioResampler("fltp", LAYOUT, RATE)

@@ -1,4 +1,4 @@
-"""Write a stretch of any video as H.264 and AAC in MP4: upright, with square pixels, in standard range."""
+"""Write a stretch of any video as H.264 and AAC in MP4: upright, with square pixels, and with no HDR."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -11,13 +11,12 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
-from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from reelseek.media import sound
 from reelseek.media.clock import Packet
 from reelseek.media.container import Container
 from reelseek.media.originals import Original
-from reelseek.media.pictures import is_hdr
+from reelseek.media.pictures import copy_colour_tags, is_hdr
 from reelseek.media.stretches import Stretches, progressive
 
 TICK = Fraction(1, 90_000)
@@ -25,7 +24,6 @@ AAC_FRAME = 1024  # samples
 MARGIN = 2 * AAC_FRAME  # encoded on both sides and dropped, so that neighbouring parts join with no click
 PART_S = 150 * AAC_FRAME / sound.RATE  # whole AAC frames: 3.2 s
 PART_SIDE, HDR_PART_SIDE = 1280, 640  # pixels; tone mapping is too slow to keep up with more
-BT709 = 1  # FFmpeg's number for that matrix
 CLIP_CODING = {"preset": "veryfast", "crf": "18"}
 PART_CODING = {"preset": "ultrafast", "crf": "25"}
 STREAMABLE = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
@@ -71,14 +69,14 @@ def _picture_track(
     stream.width, stream.height = (max(round(side * scale) // 2 * 2, 2) for side in (video.width, video.height))
     codec = stream.codec_context
     codec.time_base, codec.thread_type = TICK, "FRAME"
-    codec.colorspace, codec.color_range = BT709, ColorRange.MPEG
-    codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
     timed = ((round((time_s - start_s) / TICK), frame) for time_s, frame, _ in frames)
     durations: dict[int | None, int] = {}
     for (pts, frame), (until, _) in pairwise(chain([(0, first[1])], timed, [(round((end_s - start_s) / TICK), None)])):
         assert frame
         picture = video.viewer.encodable(frame, stream.width, stream.height)
         picture.pts, picture.time_base, picture.pict_type = pts, TICK, PictureType.NONE
+        if not codec.is_open:
+            copy_colour_tags(picture, codec)
         durations[pts] = max(until - pts, 1)
         yield from _lasting(stream.encode(picture), durations)
     yield from _lasting(stream.encode(None), durations)

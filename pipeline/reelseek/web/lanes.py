@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -26,7 +26,7 @@ class Lane:
     def __init__(self, what: str, limit: tuple[int, int], niceness: int = 0) -> None:
         self._what, self._room, self._niceness = what, sum(limit), niceness
         self._threads = ThreadPoolExecutor(limit[0], what)
-        self._decoders: dict[int, Decoder] = {}
+        self._decoders, self._processes = dict[int, Decoder](), ExitStack()
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -66,13 +66,15 @@ class Lane:
     def decode(self, errand: Callable[[Callable[[], None]], Result]) -> Result:
         """For work that runs in this lane."""
         if (thread := threading.get_ident()) not in self._decoders:
-            self._decoders[thread] = Decoder(self._niceness)
+            self._decoders[thread] = self._processes.enter_context(Decoder(self._niceness))
         return self._decoders[thread].run(errand)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for decoder in list(self._decoders.values()):
             decoder.close()
+        self._threads.shutdown(wait=bool(self._decoders))  # others may be deep in a model's run
+        self._processes.close()
 
 
 class Lanes:
@@ -82,7 +84,7 @@ class Lanes:
         self.batches = Lane("batches", limits.BATCHES)
         self.groundings = Lane("grounded searches", limits.GROUNDINGS)
         self.uploads = Lane("uploads", limits.UPLOADS)
-        self.thumbnails = Lane("thumbnails", limits.THUMBNAILS, niceness=15)
+        self.thumbnails = Lane("thumbnails", limits.THUMBNAILS, niceness=19)
         self.transcodes = Lane("conversions", limits.TRANSCODES, niceness=5)
         self.downloads = Lane("clip downloads", limits.DOWNLOADS, niceness=10)
 

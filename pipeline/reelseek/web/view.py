@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from reelseek.retrieval.images import encode_image, visual_query
 from reelseek.retrieval.queries import Queries, as_queries
 from reelseek.retrieval.searcher import Search
 from reelseek.retrieval.stages import encode_texts
+from reelseek.store.root import Settings
 from reelseek.store.status import Status, read_status
 from reelseek.tabular import Record
 from reelseek.web import limits
@@ -129,7 +131,7 @@ class View:
     def _sentences(self, texts: list[str]) -> Queries:
         queries, settings = as_queries(texts), self.root.settings
         assert queries.texts
-        vectors, cut, limit = encode_texts(queries.texts, settings, settings.method.prefix, False)
+        vectors, cut, limit = (_kept_vectors if len(texts) == 1 else _vectors)(tuple(queries.texts), settings)
         for place in cut:
             which = "the query" if len(texts) == 1 else f"query {place}"
             self._notes.append(f"{which} was cut to the {limit} tokens that the model reads")
@@ -143,6 +145,13 @@ class View:
             if vectors is not None and tag == self._model_tag() and len(vector) == self.root.settings.width:
                 return visual_query(vectors[0])
         raise UsageError("this image search is incomplete, or was made with another model; upload the image again")
+
+
+def _vectors(texts: tuple[str, ...], settings: Settings) -> tuple[Floats, list[int], int]:
+    return encode_texts(list(texts), settings, settings.method.prefix, False)
+
+
+_kept_vectors = lru_cache(256)(_vectors)  # the page asks again for timelines, explanations and more results
 
 
 def _id_of(video: Record) -> str:

@@ -1,0 +1,259 @@
+"""Time the server against the Python call, clips and image queries, and load the server while an index grows.
+
+`python benchmarks/web.py [--load-s SECONDS] [--quick] [PART ...]`. No peer is involved.
+"""
+
+import argparse
+import http.client
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import count, islice
+from urllib.parse import urlencode, urlsplit
+
+import av
+import psutil
+from PIL import Image
+
+import reelseek
+from footage import STYLES, enlarge
+from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
+from reelseek.retrieval.results import Hit, Moment
+
+FOLDER = WORK / "web"
+CLIENTS = 32
+SUBJECTS = ("a dog", "a red car", "two people", "a child", "a singer", "a cartoon rabbit", "a chef", "a football team")
+PLACES = ("in a kitchen", "on a stage", "in a forest", "on a road", "at night", "seen from above")
+NUMBERS = count(10_000)
+
+
+def new_queries(how_many):
+    """None comes twice, since the server keeps recent sentences' vectors and Python does not."""
+    return [f"{SUBJECTS[n % len(SUBJECTS)]} {PLACES[n % len(PLACES)]} {n}" for n in islice(NUMBERS, how_many)]
+
+
+class Client:
+    """One kept-alive connection, by the standard library's client, whose own cost is small."""
+
+    def __init__(self, url):
+        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
+
+    def ask(self, path, body=None, **parameters):
+        address = f"/api/{path}?{urlencode(parameters, doseq=True)}"
+        self._connection.request("GET" if body is None else "POST", address, body)
+        response = self._connection.getresponse()
+        content = response.read()
+        if response.status != 200:
+            raise http.client.HTTPException(f"{response.status} {content[:200].decode(errors='replace')}")
+        return json.loads(content) if response.getheader("content-type") == "application/json" else content
+
+
+@contextmanager
+def serving(index):
+    command = [*REELSEEK, "serve", "--index", str(index.path), "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"REELSEEK_TOKEN": ""}) as server:
+        try:
+            url = json.loads(server.stdout.readline())["url"]
+            Client(url).ask("search", q="a dog")
+            yield url, psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def seconds_of(call, *given, **options):
+    began = time.perf_counter()
+    call(*given, **options)
+    return time.perf_counter() - began
+
+
+def ms(seconds, share=0.5):
+    return f"{sorted(seconds)[int(share * (len(seconds) - 1))] * 1000:.1f} ms"
+
+
+def indexed(name, sources):
+    index = reelseek.Index(FOLDER / name)
+    timed(*REELSEEK, "index", *sources, "--index", index.path, "--json")
+    return index
+
+
+def time_overhead(indexes):
+    """The two take turns, in blocks: right after a search, its threads still spin and slow the other process."""
+    heading("warm search", "top_k", "Python", "HTTP", "added", "allowed")
+    for index in indexes:
+        with serving(index) as (url, _):
+            index.search("a dog")
+            for top_k in (10, 100):
+                python, served = [], []
+                for _ in range(6):
+                    python += [seconds_of(index.search, query, top_k=top_k) for query in new_queries(20)][4:]
+                    client = Client(url)
+                    served += [seconds_of(client.ask, "search", q=query, top_k=top_k) for query in new_queries(20)][4:]
+                base = statistics.median(python)
+                added, allowed = [statistics.median(served) - base], [max(0.2 * base, 0.005)]
+                row(f"{index.status().videos:,} videos", top_k, ms(python), ms(served), ms(added), ms(allowed))
+
+
+def time_images(index):
+    heading("image query", "command, cold", "Python, warm", "upload, warm")
+    with av.open(DATA / "open" / "big_buck_bunny.mp4") as video:
+        picture = next(frame for frame in video.decode(video=0) if frame.time > 10).to_image()
+    with serving(index) as (url, _):
+        for size in ((640, 360), (8000, 6000)):
+            picture.resize(size, Image.Resampling.BICUBIC).save(file := FOLDER / "query.jpg", quality=92)
+            cold, _ = timed(*REELSEEK, "search", "--image", file, "--index", index.path, "--json")
+            python = [seconds_of(index.search, image=file) for _ in range(6)][1:]
+            upload = partial(Client(url).ask, "search", file.read_bytes())
+            row("{}x{} JPEG".format(*size), f"{cold:.1f} s", ms(python), ms([seconds_of(upload) for _ in range(6)][1:]))
+
+
+def time_clips(quick):
+    """Each export starts its own decoder process, as a command does."""
+    sources = [
+        DATA / "open" / "cars.mp4",
+        DATA / "formats" / "mpeg2_pal.mxf",
+        DATA / "formats" / "hevc_hlg_edit_list.mp4",
+    ]
+    if not quick:
+        sources += [DATA / "formats" / "six_minutes_1080p.mp4", large := FOLDER / "bunny_1080p.mp4"]
+        if not large.exists():
+            enlarge(DATA / "open" / "big_buck_bunny.mp4", FOLDER / "unfinished.mp4", STYLES["1080p-recorder"])
+            (FOLDER / "unfinished.mp4").rename(large)
+    index = indexed("index-quick-clips" if quick else "index-clips", sources)
+    heading("video", "clip", "export", "times real time", "a part for the page")
+    with serving(index) as (url, _):
+        videos = Client(url).ask("videos")["videos"]
+        Client(url).ask(f"videos/{videos[0]['id']}/playing")
+        for video in videos:
+            name, duration_s = os.path.basename(video["uri"]), video["duration_s"]
+            part_s = seconds_of(Client(url).ask, f"videos/{video['id']}/parts/{int(duration_s / 2 / 3.2)}")
+            for length_s in (2, 30) if duration_s >= 29.9 and not quick else (2,):
+                moment = Moment(max(duration_s - length_s, 0), duration_s, 0)
+                began = time.perf_counter()
+                (clip,) = index.export_clips([Hit(name, video["uri"], 0, None, [moment])], FOLDER / "clips")
+                took_s = time.perf_counter() - began
+                if clip.error:
+                    sys.exit(f"{name}: {clip.error}")
+                label, speed = f"{name}, {video['width']}x{video['height']}", f"{length_s / took_s:.1f}x"
+                row(label, f"its last {length_s} s", f"{took_s:.2f} s", speed, f"{part_s:.2f} s")
+    shutil.rmtree(FOLDER / "clips")
+
+
+def time_thumbnails(index):
+    heading("thumbnails", "median", "95th percentile")
+    with serving(index) as (url, _), ThreadPoolExecutor(6) as pool:
+        ids, stop = [video["id"] for video in Client(url).ask("videos", limit=40)["videos"]], threading.Event()
+
+        def measure(label, calls):
+            client = Client(url)
+            seconds = [seconds_of(client.ask, path, **parameters) for path, parameters in calls]
+            row(label, ms(seconds), ms(seconds, 0.95))
+
+        def pester(seed):
+            client, rng = Client(url), random.Random(seed)
+            while not stop.is_set():
+                client.ask(f"videos/{rng.choice(ids)}/thumbnail", at=rng.uniform(0, 10))
+
+        searches = [("search", {"q": query}) for query in new_queries(80)]
+        for label in ("one that is made", "one from the cache"):
+            measure(label, [(f"videos/{id}/thumbnail", {"at": 5}) for id in ids])
+        measure("a search, alone", searches[:40])
+        jobs = [pool.submit(pester, seed) for seed in range(6)]
+        try:
+            time.sleep(1)
+            measure("a search, while six clients ask for new thumbnails", searches[40:])
+        finally:
+            stop.set()
+        for job in jobs:
+            job.result()
+
+
+def load(original, spare, seconds):
+    """Each client does what the page does. The job adds and removes videos, so that commits never stop."""
+    shutil.rmtree(FOLDER / "index-load", ignore_errors=True)
+    index = reelseek.Index(shutil.copytree(original.path, FOLDER / "index-load"))
+    stop, errors, commits, latencies, answered = threading.Event(), [], set(), [], []
+    spare_uris = {os.path.realpath(file) for file in spare}
+
+    def write():
+        for turn in count():
+            if stop.is_set():
+                return
+            index.add(video := spare[turn % len(spare)])
+            if turn % 2:
+                index.remove(video)
+                index.remove(video, undo=True)
+
+    def browse(seed):
+        rng = random.Random(seed)
+        while not stop.is_set():
+            try:
+                client, query, began = Client(url), new_queries(1)[0], time.perf_counter()
+                answer = client.ask("search", q=query, top_k=24)
+                latencies.append(time.perf_counter() - began)
+                commits.add(answer["commit"])
+                client.ask("timelines", q=query, video=[hit["id"] for hit in answer["results"]])
+                lasting = [hit for hit in answer["results"] if hit["uri"] not in spare_uris]
+                for hit in rng.sample(lasting, 2):
+                    client.ask(f"videos/{hit['id']}/thumbnail", at=hit["moments"][0]["start_s"])
+                answered.append(4)
+            except (OSError, http.client.HTTPException) as error:
+                errors.append(repr(error))
+
+    index.add(spare[0])  # loads the model, before the clock starts
+    with serving(index) as (url, server), ThreadPoolExecutor(CLIENTS + 1) as pool:
+        jobs, memory = [pool.submit(write), *(pool.submit(browse, seed) for seed in range(CLIENTS))], []
+        try:
+            for _ in range(6):
+                time.sleep(seconds / 6)
+                memory.append(sum(process.memory_info().rss for process in [server, *server.children()]))
+        finally:
+            stop.set()
+        for job in jobs:
+            job.result()
+    heading("load", "requests", "errors", "commits seen", "search: median, 95th", "MB with decoders, at each sixth")
+    waits, sizes = f"{ms(latencies)}, {ms(latencies, 0.95)}", ", ".join(f"{size / 1e6:,.0f}" for size in memory)
+    row(f"{CLIENTS} clients for {seconds:g} s", f"{sum(answered):,}", len(errors), len(commits), waits, sizes)
+    if errors or len(commits) < 2:
+        sys.exit(f"the load test failed: {Counter(errors).most_common(5) or 'no commit came during it'}")
+
+
+def main():
+    names = ["overhead", "images", "clips", "thumbnails", "load"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(names)}; by default all")
+    parser.add_argument("--load-s", type=float, default=60, metavar="SECONDS", help="the load test's length")
+    parser.add_argument("--quick", action="store_true", help="use little video, to check that the benchmark runs")
+    parser.add_argument("--index", action="append", default=[], metavar="DIR", help="also time searches of this index")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(names):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    describe_machine()
+    clips = sorted((DATA / "msrvtt" / "videos").glob("*.mp4"))
+    small = large = indexed("index-small", clips[:12])
+    if not arguments.quick:
+        large = indexed("index-large", clips[:-40])
+    others = [reelseek.Index(folder) for folder in arguments.index]
+    parts = {
+        "overhead": partial(time_overhead, [*dict.fromkeys([small, large]), *others]),
+        "images": partial(time_images, large),
+        "clips": partial(time_clips, arguments.quick),
+        "thumbnails": partial(time_thumbnails, large),
+        "load": partial(load, large, clips[-40:], arguments.load_s),
+    }
+    for name in arguments.parts or names:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
