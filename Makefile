@@ -42,7 +42,7 @@ gpu:
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --editable ".[web]"
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -138,4 +138,5 @@ def demo(arguments: Namespace) -> int:
     for query, hits in answers.items():
         display.say(f'\n$ reelseek search "{query}" --top-k 2 --index {shlex.quote(location)}')
         display.show_hits(hits, filtered=False)
+    display.say(f"\nTo search and watch in a browser: reelseek serve --index {shlex.quote(location)}")
     return _code(report)
