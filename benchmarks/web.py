@@ -17,7 +17,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
 from urllib.parse import urlencode, urlsplit
 
@@ -240,16 +240,15 @@ def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
     describe_machine()
     clips = sorted((DATA / "msrvtt" / "videos").glob("*.mp4"))
-    small = large = indexed("index-small", clips[:12])
-    if not arguments.quick:
-        large = indexed("index-large", clips[:-40])
+    small = cache(partial(indexed, "index-small", clips[:12]))
+    large = small if arguments.quick else cache(partial(indexed, "index-large", clips[:-40]))
     others = [reelseek.Index(folder) for folder in arguments.index]
     parts = {
-        "overhead": partial(time_overhead, [*dict.fromkeys([small, large]), *others]),
-        "images": partial(time_images, large),
-        "clips": partial(time_clips, arguments.quick),
-        "thumbnails": partial(time_thumbnails, large),
-        "load": partial(load, large, clips[-40:], arguments.load_s),
+        "overhead": lambda: time_overhead([*dict.fromkeys([small(), large()]), *others]),
+        "images": lambda: time_images(large()),
+        "clips": lambda: time_clips(arguments.quick),
+        "thumbnails": lambda: time_thumbnails(large()),
+        "load": lambda: load(large(), clips[-40:], arguments.load_s),
     }
     for name in arguments.parts or names:
         parts[name]()

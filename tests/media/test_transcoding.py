@@ -129,6 +129,23 @@ def test_a_strong_colour_survives(tmp_path, codec, layout):
     assert next(Video(clip).pictures(1, Framing(8, 8)))[1][4, 4] == pytest.approx([230, 40, 20], abs=4)
 
 
+def test_interlaced_motion_leaves_no_combs(tmp_path):
+    with av.open(path := str(tmp_path / "a.mpg"), "w") as output:
+        stream = output.add_stream("mpeg2video", 25, {"flags": "+ildct+ilme"}, width=160, height=96, bit_rate=4_000_000)
+        for number in range(8):
+            pixels = np.zeros((96, 160), np.uint8)
+            pixels[0::2, 16 * number :][:, :8] = pixels[1::2, 16 * number + 8 :][:, :8] = 255
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray")))
+        output.mux(stream.encode())
+    write_clip(Original(look(path), 0.32), 0, 0.32, clip := str(tmp_path / "clip.mp4"), quiet)
+
+    def combing(file):
+        with av.open(file) as video:
+            return np.abs(np.diff(list(video.decode(video=0))[4].to_ndarray(format="gray").astype(int), axis=0)).mean()
+
+    assert combing(clip) < combing(path) / 10
+
+
 def test_an_errand_that_fails_crashes_or_hangs_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setenv("REELSEEK_STALL_TIMEOUT_S", "1")
     good = Original(look(str(write_video(tmp_path / "a.mp4"))), 3)

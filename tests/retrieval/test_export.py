@@ -2,6 +2,7 @@ import csv
 import io
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from counting import RATE, numbers_in, write_counting
 from probes import run, run_json
 from reelseek.grounding.results import GROUNDED_SCHEMA
 from reelseek.retrieval.export import clip_name
+from reelseek.retrieval.results import Moment
 from reelseek.retrieval.spreadsheet import write_csv
 
 
@@ -34,6 +36,11 @@ def test_namesakes_get_their_own_clips_and_no_file_is_overwritten(tmp_path, tiny
     again = index.export_clips(hits, folder)
     assert Path(clips[0].path).read_text() == "mine" and again[0].path == clips[0].path.replace(".mp4", "-2.mp4")
     assert again[1:] == clips[1:] and len(list(folder.iterdir())) == len(clips) + 1
+    Path(again[0].path).unlink()
+    Path(again[0].path).symlink_to("an unplugged drive")
+    assert index.export_clips(hits[:1], folder)[0].path.endswith("-3.mp4") and Path(again[0].path).is_symlink()
+    (outside,) = index.export_clips([replace(hits[0], moments=[Moment(50, 60, 0)])], folder)
+    assert outside.path is None and "outside the video's 3 s" in outside.error
     with pytest.raises(reelseek.ReelseekError, match="cannot write"):
         index.export_clips(hits, clips[0].path)
 

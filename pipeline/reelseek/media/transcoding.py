@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from fractions import Fraction
 from heapq import merge
 from itertools import chain, pairwise
@@ -12,6 +11,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
 
+from reelseek.errors import BadVideoError
 from reelseek.media import sound
 from reelseek.media.clock import Packet
 from reelseek.media.container import Container
@@ -45,8 +45,9 @@ def make_part(original: Original, number: int, on_progress: Callable[[], None]) 
 
 def _transcode(video: Stretches, start_s: float, end_s: float, output: OutputContainer, as_part: bool) -> None:
     end_s = min(end_s, video.original.duration_s)
-    with ExitStack() as stack:
-        source = stack.enter_context(video.open())
+    if not 0 <= start_s < end_s:
+        raise BadVideoError(f"the stretch is empty, or outside the video's {video.original.duration_s:g} s")
+    with video.open() as source:
         tracks = [_picture_track(video, Fraction(1 / source.frame_s), start_s, end_s, output, as_part)]
         if sound.sound_stream(source):
             tracks.append(_sound_track(video, source, start_s, end_s, output, as_part))

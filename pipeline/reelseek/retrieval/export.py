@@ -1,6 +1,7 @@
 """Write hits' moments as MP4 files."""
 
 import hashlib
+import os
 import re
 import shutil
 import unicodedata
@@ -57,6 +58,8 @@ def _store(draft: str, wished: str) -> str:
     """Under the first name that is free or holds the same bytes, so that nothing is overwritten or written twice."""
     for number in count(1):
         path = wished if number == 1 else f"{wished.removesuffix('.mp4')}-{number}.mp4"
+        if os.path.lexists(path) and not os.path.isfile(path):
+            continue
         try:
             if look(path).size == look(draft).size and _digest(path) == _digest(draft):
                 break

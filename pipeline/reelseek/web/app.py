@@ -6,9 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -45,8 +46,9 @@ def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) 
 
     # FastAPI's own viewers of the OpenAPI document load their scripts from other sites.
     app = FastAPI(title="Reelseek", version=version("reelseek"), docs_url=None, redoc_url=None, lifespan=lifespan)
+    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # the guard does the checking
     for routes in (search_routes(answerer, lanes, grounding), media_routes(answerer, lanes)):
-        app.include_router(routes, prefix="/api", responses=_ERRORS)
+        app.include_router(routes, prefix="/api", responses=_ERRORS, dependencies=described)
 
     @app.post("/api/session", status_code=204, responses=_ERRORS)
     async def session(response: Response) -> None:
