@@ -25,13 +25,8 @@ schemas: $(VENV)/.installed
 	$(BIN)/python -m reelseek.schemas schemas
 
 benchmark: $(VENV)/.installed-dev
-	$(BIN)/pip install "ray[data]"
-	$(BIN)/python benchmarks/indexing.py
-	$(BIN)/python benchmarks/retrieval.py
-	$(BIN)/python benchmarks/interfaces.py
-	$(BIN)/python benchmarks/cluster.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/grounding.py
+	$(BIN)/pip install --editable ".[benchmarks]"
+	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/python benchmarks/run.py
 
 # Installs nothing: $(PYTHON) must already have the libraries.
 gpu: export PYTHONPATH := $(CURDIR)/pipeline:$(PYTHONPATH)

@@ -5,9 +5,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import reelseek
 from footage import write_video
 from reelseek.encoders.catalog import find_model
 from reelseek.media.entries import Entry
+from reelseek.method import graph
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
 from reelseek.runners import backlog
@@ -48,3 +50,12 @@ def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
         if theirs.content:
             assert ours.content.times_s.tolist() == theirs.content.times_s.tolist(), ours.entry.path
             np.testing.assert_allclose(ours.content.vectors, theirs.content.vectors, atol=2e-3)
+
+
+def test_a_video_too_long_for_a_dense_graph_is_refused_before_it_is_encoded(tmp_path, tiny_model, monkeypatch):
+    monkeypatch.setattr(graph, "MAX_NODES", 20)
+    write_video(tmp_path / "videos" / "long.mp4", seconds=30)
+    write_video(tmp_path / "videos" / "sparse.mkv", times=[0, 20, 40, 60])
+    report = reelseek.Index(tmp_path / "index").add(tmp_path / "videos", model=tiny_model, method="authors-tvr")
+    assert (report.indexed, report.frames_encoded) == (1, 4)
+    assert report.failures[0].reason.startswith("too long for method authors-tvr")

@@ -1,11 +1,10 @@
 """The matrix products of a transformer, each prepared once for the hardware at hand."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,6 +33,10 @@ class Linear:
             return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, self._activation, [], "none")
         return _ACTIVATIONS[self._activation](F.linear(x, self._weight, self._bias))
 
+    def over(self, x: Tensor, bars: Tensor) -> Tensor:
+        """Not zero where a result is above its column's bar."""
+        return self(x) > bars
+
 
 class NormedLinear(Linear):
     """Layer normalisation with no scale or shift of its own, then the product."""
@@ -50,16 +53,32 @@ class Int8Linear:
         scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.int8_limit
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8).contiguous(), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._arguments: tuple[object, ...]
-        self._arguments = (packed, scales, zeros, bias, 1.0, 0, hardware.dtype, activation, [], "none")
+        self._weights, self._bias = (packed, scales, zeros), bias
+        self._output: tuple[object, ...] = (1.0, 0, hardware.dtype, activation, [], "none")
 
     def __call__(self, x: Tensor) -> Tensor:
-        step = max(*(abs(float(end)) for end in x.aminmax()), 1e-12) / (INT8_ZERO - 1)
-        return self._product((x / step).add_(INT8_ZERO + 0.5), step)
+        return self._product(*_in_steps(x))
+
+    def over(self, x: Tensor, bars: Tensor) -> Tensor:
+        """As `Linear.over`. The results are rounded to bytes as they are made, in steps too fine to matter."""
+        steps, step = _in_steps(x)
+        rest: tuple[object, ...] = (*self._weights, self._bias - bars, 1e-7, 0, None, "none", [], "none")
+        return torch.ops.onednn.qlinear_pointwise(_bytes(steps), step, INT8_ZERO, *rest)
 
     def _product(self, steps: Tensor, step: float, zero: int = INT8_ZERO) -> Tensor:
-        """`steps` is a half too high, as the cast rounds down."""
-        return torch.ops.onednn.qlinear_pointwise(steps.to(torch.uint8), step, zero, *self._arguments)
+        rest = *self._weights, self._bias, *self._output
+        return torch.ops.onednn.qlinear_pointwise(_bytes(steps), step, zero, *rest)
+
+
+def _bytes(steps: Tensor) -> Tensor:
+    """Rounds down, so callers add a half. NumPy's cast is seven times as fast as torch's."""
+    with np.errstate(invalid="ignore"):
+        return torch.from_numpy(steps.numpy().astype(np.uint8))
+
+
+def _in_steps(x: Tensor) -> tuple[Tensor, float]:
+    step = max(*(abs(float(end)) for end in x.aminmax()), 1e-12) / (INT8_ZERO - 1)
+    return (x / step).add_(INT8_ZERO + 0.5), step
 
 
 class NormedInt8Linear(Int8Linear):
@@ -73,23 +92,29 @@ class NormedInt8Linear(Int8Linear):
         return self._product(F.layer_norm(x, x.shape[-1:], self._steps, self._zero).clamp_(0, 255), 1 / INT8_STEPS)
 
 
+class CentredInt8Linear(Int8Linear):
+    """The product with an input less its `centre`, in 8 bits. Each channel is cut off at its `reach` from there."""
+
+    def __init__(self, weight: Tensor, centre: Tensor, reach: Tensor, hardware: Hardware) -> None:
+        self._steps = INT8_ZERO / reach
+        super().__init__(weight / self._steps, torch.zeros(len(weight)), hardware)
+        self._zero = INT8_ZERO + 0.5 - centre * self._steps
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._product(torch.addcmul(self._zero, x, self._steps).clamp_(0, 255), 1.0)
+
+
 class RowInt8Linear(Int8Linear):
     """Linear in 8 bits, with a step of its own for each token. With `least`, no input is below it."""
 
     def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, least: float | None = None) -> None:
         super().__init__(weight, torch.zeros_like(bias), hardware)
-        self._bias, self._least, self._zero = bias, least, INT8_ZERO if least is None else LOW_ZERO
+        self._shift, self._least, self._zero = bias, least, INT8_ZERO if least is None else LOW_ZERO
 
     def __call__(self, x: Tensor) -> Tensor:
         largest = (x.abs() if self._least is None else x).amax(dim=-1, keepdim=True)
         steps = largest.div_(255 - self._zero).clamp_min_(-(self._least or -1e-12) / self._zero)
-        return torch.addcmul(self._bias, self._product((x / steps).add_(self._zero + 0.5), 1.0, self._zero), steps)
-
-
-def quick_linear(weight: Tensor, bias: Tensor, hardware: Hardware) -> Callable[[Tensor], Tensor]:
-    """The quickest product that the hardware has, with float32 results."""
-    hardware = replace(hardware, dtype=torch.float32)
-    return (Int8Linear if hardware.int8_limit else Linear)(weight, bias, hardware)
+        return torch.addcmul(self._shift, self._product((x / steps).add_(self._zero + 0.5), 1.0, self._zero), steps)
 
 
 def attend(projected: Tensor) -> Tensor:

@@ -3,10 +3,12 @@
 No token sees those after it. So there is no padding, and sentences that begin alike share the work on that part.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +21,7 @@ from reelseek.encoders.tokens import tokenise
 
 CPU_TOKENS, GPU_TOKENS = 768, 1 << 15  # in a batch
 GPU_FROM = 4000  # sentences: fewer are done before torch has loaded
+THREADS_PER_TREE = 4
 LENGTH_STEP = 4  # sentences within this of one length attend together
 NORM_EPSILON = 1e-5
 _OTHER_WEIGHTS = ("positional_embedding", "ln_final.", "text_projection", "transformer.")
@@ -58,6 +61,16 @@ class _Network:
         self._layers, self._heads = config.get("layers", 12), config.get("heads", 8)
         self._quick, self._library, self._put = bool(model.config.get("quick_gelu")), library, put
         self._weights = {name: put(values) for name, values in weights.items()}
+        self._product: Callable[[Array, Array], Array] = lambda x, weight: x @ weight.T
+
+    def on(self, threads: Executor, count: int) -> "_Network":
+        """Shares out each product. BLAS's own threads wait by spinning, which on a busy machine costs tenfold."""
+
+        def product(x: Floats, weight: Floats) -> Floats:
+            return np.hstack(list(threads.map(lambda part: x @ part.T, np.array_split(weight, count))))
+
+        (shared := copy.copy(self))._product = product
+        return shared
 
     def __call__(self, tree: _Tree, words: Floats) -> Array:
         x = self._put(words) + self._weights["positional_embedding"][tree.places]
@@ -98,7 +111,7 @@ class _Network:
         return seen
 
     def _linear(self, x: Array, name: str) -> Array:
-        x = x @ self._weights[name + "weight"].T
+        x = self._product(x, self._weights[name + "weight"])
         x += self._weights[name + "bias"]
         return x
 
@@ -152,15 +165,16 @@ class TextTower:
         words = widen(np.concatenate([self._words[token : token + 1] for token in used.tolist()]))
         gpu = self._on_gpu if len(texts) >= GPU_FROM and not self._on_cpu else None
 
-        def embed(tree: _Tree) -> Floats:
-            vectors = (gpu or self._network)(tree, words[used.searchsorted(tree.tokens)])
-            return vectors.cpu().numpy() if gpu else vectors
+        def embed(network: _Network, tree: _Tree) -> Array:
+            return network(tree, words[used.searchsorted(tree.tokens)])
 
         trees = list(_trees(distinct, GPU_TOKENS if gpu else CPU_TOKENS))
-        if gpu or len(trees) == 1:
-            parts = list(map(embed, trees))
-        else:
-            with lanes() as count:
-                parts = list(in_order(embed, trees, count))
+        with lanes() as count, ThreadPoolExecutor(few := min(count, THREADS_PER_TREE)) as threads:
+            if gpu:
+                parts = [embed(gpu, tree).cpu().numpy() for tree in trees]
+            elif len(trees) == 1:
+                parts = [embed(self._network.on(threads, few), trees[0])]
+            else:
+                parts = list(in_order(partial(embed, self._network), trees, count))
         rows = {sentence: row for row, sentence in enumerate(distinct)}
         return np.concatenate(parts)[[rows[sentence] for sentence in sentences]], list(map(len, whole))

@@ -14,9 +14,10 @@ from reelseek.errors import QueryCutWarning, ReelseekError
 from reelseek.media.entries import to_uri
 from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
+from reelseek.retrieval.hit_spans import find_hit_spans
 from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search
-from reelseek.retrieval.stages import encode_texts, find_hit_spans
+from reelseek.retrieval.stages import encode_texts
 from reelseek.store.root import Root
 from reelseek.tabular import Record
 

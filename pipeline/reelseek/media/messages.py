@@ -24,6 +24,8 @@ class Request:
     part_s: float | None = None  # if the video is much longer than this, say where to cut it, and stop at the first cut
     shared: bool = False  # the range is one of those parts
     card: int | None = None  # the CUDA device whose video engines may be used
+    most_frames: int | None = None
+    too_long: str = ""  # the failure of a video that has more
 
 
 @dataclass

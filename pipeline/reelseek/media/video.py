@@ -60,6 +60,19 @@ class Video:
         parts = min(round(duration_s / part_s), MAX_PARTS if self._can_seek else MAX_PARTS_UNSEEKABLE)
         return [duration_s * part / parts for part in range(1, parts)] if self._can_skip else []
 
+    def has_over(self, frames: int, fps: float) -> bool:
+        """Whether its packets' times, with nothing decoded, show that sampling would give more than so many."""
+        if (self.stated_duration_s or 0) * fps <= frames:
+            return False
+        slots = set()
+        with self._open() as source:
+            for packet in source.packets():
+                if packet.pts is not None:
+                    slots.add(math.floor(packet.pts * source.tick_s * fps))
+                if len(slots) > frames:
+                    return True
+        return False
+
     def pictures(
         self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, *, shared: bool = False
     ) -> Iterator[tuple[float, Pixels]]:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from reelseek.errors import ReelseekError
+from reelseek.errors import BadVideoError, ReelseekError
 from reelseek.media.entries import printable, read_error
 from reelseek.media.excerpts import Excerpt, ExcerptRequest
 from reelseek.media.fingerprints import fingerprint_file, fingerprint_object
@@ -73,6 +73,8 @@ class Answerer:
             video = reader(file, threads=request.threads, card=request.card, on_progress=self.heartbeat)
             facts.width, facts.height, facts.recorded_at = video.width, video.height, video.recorded_at
             facts.stated_duration_s = video.stated_duration_s
+            if request.most_frames and not request.start_s and video.has_over(request.most_frames, request.fps):
+                raise BadVideoError(request.too_long)
             facts.cuts_s = video.cuts_s(request.part_s) if request.part_s else []
             self.send(facts)
             began = time.process_time()

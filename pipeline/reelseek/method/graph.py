@@ -24,6 +24,17 @@ class Graph:
     weights: Floats
 
 
+def too_long(method: Method) -> str:
+    return (
+        f"{TOO_LONG} {method.name}: its graph would have over {MAX_NODES:,} nodes; the default method takes any length"
+    )
+
+
+def most_frames(method: Method) -> int | None:
+    """A video with more is sure to be too long, so it need not be encoded to find that out."""
+    return MAX_NODES if method.beta and method.frame_level and not (method.window or method.max_frames) else None
+
+
 def node_vectors(frames: Floats, levels: list[Ints]) -> list[Floats]:
     sums = (frames if len(level) > len(frames) else np.add.reduceat(frames, level[:-1], axis=0) for level in levels)
     return list(map(rescale, sums))
@@ -35,10 +46,7 @@ def find_edges(nodes: list[Floats], levels: list[Ints], method: Method) -> tuple
         return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
     offsets = np.cumsum([0, *map(len, nodes)])
     if offsets[-1] > MAX_NODES:
-        raise BadVideoError(
-            f"{TOO_LONG} {method.name}: its graph would have {offsets[-1]:,} nodes and the limit is "
-            f"{MAX_NODES:,}; the default method takes any length"
-        )
+        raise BadVideoError(too_long(method))
     blocks = []
     for number, level in enumerate(levels):
         keep = method.frame_k if method.frame_level and number == 0 else method.segment_k

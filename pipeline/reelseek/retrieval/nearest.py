@@ -4,6 +4,7 @@ import numpy as np
 
 from reelseek.arrays import Floats, Ints
 from reelseek.retrieval.ranking import Board, Candidates
+from reelseek.retrieval.scanning import scan
 from reelseek.store.moments import Moments
 from reelseek.store.vector_index import nearest_moments
 
@@ -28,8 +29,7 @@ def rank_nearest(
             least = estimates[firsts[top_k - 1]] - SLACK if top == 1 else -np.inf
             if len(firsts) >= enough or estimates[-1] < least:
                 board = Board(query[None], candidates, top, top_k)
-                for shard in moments.videos_at(addresses[firsts[estimates[firsts] >= least][:enough]]):
-                    board.score(shard)
+                scan(moments.videos_at(addresses[firsts[estimates[firsts] >= least][:enough]]), 0, board)
                 return board.ranks()
         if len(addresses) < count:
             break

@@ -66,12 +66,23 @@ class Board:
         self.floors = np.full(len(queries), -np.inf, np.float32)  # a lower score has no chance
 
     @property
-    def is_full(self) -> bool:
+    def has_floors(self) -> bool:
         return bool(np.isfinite(self.floors).all())
+
+    @property
+    def fell_short(self) -> bool:
+        """Some query has not been offered the videos that `expect` promised it."""
+        return self.has_floors and bool((self._ranks == VACANT).any())
 
     def ranks(self) -> Ints:
         """[queries, k], in no order. Every query must have been offered as many videos, or at least k."""
-        return self._ranks if self.is_full else np.sort(self._ranks)[:, : (self._ranks[:1] != VACANT).sum()]
+        return self._ranks if self.has_floors else np.sort(self._ranks)[:, : (self._ranks[:1] != VACANT).sum()]
+
+    def expect(self, sample: Scorable) -> None:
+        """Set the floors from some moments of videos that will be offered, and will score no lower as wholes."""
+        trial = Board(self.queries, self.candidates, self.top, self.top_k)
+        trial.score(sample)
+        self.floors = trial.floors
 
     def score(self, shard: Scorable) -> None:
         """Offer every video of the shard to every query."""
@@ -80,7 +91,7 @@ class Board:
         for at in range(0, len(self.queries), step) if len(wanted) else ():
             scores = score_videos(shard.products(self.queries[at : at + step]), shard.bounds, self.top)[:, wanted]
             floors = self.floors[at : at + step, None]
-            if len(wanted) > self.top_k and not self.is_full:
+            if len(wanted) > self.top_k and not self.has_floors:
                 floors = np.partition(scores, -self.top_k, axis=1)[:, -self.top_k, None] - NOISE
             queries, videos = np.nonzero(scores >= floors)
             self.offer(at + queries, shard.keys[wanted[videos]], scores[queries, videos])
@@ -97,7 +108,7 @@ class Board:
         with self._lock:
             self._ranks[rows] = best = merge_ranks(self._ranks[rows], offered, self.top_k)
             last = best.max(axis=1)
-            self.floors[rows] = np.where(last == VACANT, -np.inf, _scores(last) - NOISE)
+            self.floors[rows] = np.where(last == VACANT, self.floors[rows], _scores(last) - NOISE)
 
 
 def rank_videos(queries: Floats, shards: Iterable[Scorable], candidates: Candidates, top: int, top_k: int) -> Ints:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelseek.arrays import Floats, Ints, run_bounds, widen
 from reelseek.cores import in_order, lanes
@@ -25,12 +26,15 @@ Sieve: TypeAlias = Callable[[Floats, Floats], tuple[Ints, Ints, Floats]]
 """From moments as stored and each query's floor: the moment, query and exact product of each pair that reaches it."""
 
 
-def reaching(products: Floats, floors: Floats) -> tuple[Ints, Ints]:
-    return np.divmod(np.flatnonzero(products >= floors), len(floors))
+def marked(marks: NDArray[np.bool_]) -> tuple[Ints, Ints]:
+    """As `np.nonzero`, which is slow in two dimensions."""
+    places = np.flatnonzero(marks)
+    rows = places // marks.shape[1]
+    return rows, places - rows * marks.shape[1]
 
 
 def _plain_sieve(queries: Floats, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
-    pairs = reaching(products := widen(moments) @ queries, floors)
+    pairs = marked((products := widen(moments) @ queries) >= floors)
     return *pairs, products[pairs]
 
 
@@ -40,7 +44,7 @@ def scan(shards: Iterable[Shard], moments: int, board: Board, sieve: Sieve | Non
         sieve = partial(_plain_sieve, np.ascontiguousarray(board.queries.T))
 
     def score(piece: Shard) -> None:
-        if sieve and board.is_full:
+        if sieve and board.has_floors:
             _sift(piece, board, sieve, size or PIECE_MOMENTS)
         else:
             board.score(piece)

@@ -17,11 +17,12 @@ from reelseek.method.bank import WEAK_BELOW
 from reelseek.method.spans import SPANS
 from reelseek.progress import Progress
 from reelseek.retrieval.filters import matching_rows
+from reelseek.retrieval.hit_spans import find_hit_spans
 from reelseek.retrieval.nearest import rank_nearest
 from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.ranking import SCORE_DECIMALS, Candidates, merge_ranks, read_ranks
 from reelseek.retrieval.results import HIT, MOMENT, RESULT_SCHEMA
-from reelseek.retrieval.stages import Scan, encode_texts, find_hit_spans, rank_shards
+from reelseek.retrieval.stages import Scan, encode_texts, rank_shards
 from reelseek.runners.placement import InlinePool, Placement, Pool
 from reelseek.store.snapshot import Snapshot
 
@@ -127,7 +128,7 @@ class Searcher:
         return [np.vstack(found)]
 
     def _spans(self, vectors: Floats, rows: Ints, pool: Pool) -> tuple[Floats, Floats]:
-        """The hits' spans and margins. Each video's frames are read once, for all the queries that found it."""
+        """The hits' spans and margins."""
         hits, spans, margins = rows.ravel(), np.empty((rows.size, SPANS, 3)), np.empty(rows.size)
         order = np.argsort(self._keys[hits], kind="stable")
         groups = np.array_split(order, max(min(pool.width, len(hits) // HITS_PER_TASK), 1)) if len(hits) else []

@@ -1,6 +1,7 @@
 """Sieves for large batches: exact products on a GPU, and a cheap estimate ahead of them on a CPU."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,16 +10,18 @@ from torch import Tensor
 
 from reelseek.arrays import Floats, Ints, widen
 from reelseek.encoders.hardware import Hardware
-from reelseek.encoders.kernels import Linear, quick_linear
-from reelseek.retrieval.scanning import Sieve, reaching
+from reelseek.encoders.kernels import CentredInt8Linear, Int8Linear, Linear
+from reelseek.retrieval.scanning import Sieve, marked
 
-GPU_PIECE_MOMENTS = 1 << 14
-SAMPLE = 4096  # moments: most show how they vary, and the rest how far the estimate errs
-TRIAL = 1024
+CPU_PIECE_MOMENTS, GPU_PIECE_MOMENTS = 4096, 1 << 14
+CACHED_MOMENTS = 512
+SAMPLE = 8192  # moments
+FITTED, TRIAL = 3072, 1024  # of them: to learn how moments vary, and then how far the estimate errs
 SHRINKAGE = 0.3  # towards equal variance in all directions, for the sake of content that the sample missed
 LOST = 0.03  # the share of the scores' variance that the estimate may leave out
 MARGIN = 6.0  # typical errors; the best matches are underestimated by far more than a random moment is
-WORTH = 0.7  # of the full product's cost
+REACH = 8.0  # standard deviations that 8 bits span either way
+WORTH = 0.6  # of the full product's cost
 RANK_STEP = 16
 CROWDED = 0.1  # of all pairs; past it, one full product is quicker than a dot product for each
 
@@ -44,25 +47,34 @@ class Sketch:
     """
 
     def __init__(self, queries: Floats, sample: Floats, mean: Floats, factors: tuple[Floats, Floats], cpu: Hardware):
-        self._queries, self._mean, self._offsets = torch.from_numpy(queries), torch.from_numpy(mean), queries @ mean
+        self._queries, self._mean = torch.from_numpy(queries), torch.from_numpy(mean)
         projection, weights = (torch.from_numpy(factor).float() for factor in factors)
-        self._project = Linear(projection, torch.zeros(len(projection)), cpu)
-        centred = torch.from_numpy(sample - mean)
-        distances = centred.norm(dim=1, keepdim=True).clamp_min(1e-12)
+        projection[-1] = self._mean
+        trial, offsets, cpu = torch.from_numpy(sample), self._queries @ self._mean, replace(cpu, dtype=torch.float32)
+        variances = (trial - self._mean).square().mean(dim=0)
+        reach = REACH * (variances + SHRINKAGE * variances.mean()).sqrt().clamp_min(1e-12)
+        self._project = (
+            CentredInt8Linear(projection, self._mean, reach, cpu)
+            if cpu.int8_limit
+            else Linear(projection, -projection @ self._mean, cpu)
+        )
+        distances = (trial - self._mean).norm(dim=1, keepdim=True).clamp_min(1e-12)
         self._stretch = 2.5 / float(distances.mean())  # to the size of the other numbers, as 8 bits need
-        self._estimate = quick_linear(weights, torch.zeros(len(weights)), cpu)
-        errors = (self._estimates(centred) - centred @ self._queries.T) / distances
+        kind = Int8Linear if cpu.int8_limit else Linear
+        errors = (kind(weights, offsets, cpu)(self._numbers(trial)) - trial @ self._queries.T) / distances
         weights[:, -1] = MARGIN * errors.square().mean(dim=0).sqrt() / self._stretch
-        self._estimate = quick_linear(weights, torch.zeros(len(weights)), cpu)
+        self._bounds: Int8Linear | Linear = kind(weights, offsets, cpu)
 
-    def _estimates(self, centred: Tensor) -> Tensor:
-        numbers = self._project(centred).float()
-        numbers[:, -1] = torch.linalg.vector_norm(centred, dim=1) * self._stretch
-        return self._estimate(numbers)
+    def _numbers(self, moments: Tensor) -> Tensor:
+        """The last is the distance from the mean, which follows from a moment's length and its product with that."""
+        numbers = torch.cat([self._project(part) for part in moments.split(CACHED_MOMENTS)])
+        squares = torch.linalg.vector_norm(moments, dim=1).square() - 2 * numbers[:, -1] - self._mean @ self._mean
+        numbers[:, -1] = squares.clamp_min(0).sqrt() * self._stretch
+        return numbers
 
     def __call__(self, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
         vectors = torch.from_numpy(moments).float()
-        rows, columns = reaching(self._estimates(vectors - self._mean).numpy(), floors - self._offsets)
+        rows, columns = marked(self._bounds.over(self._numbers(vectors), torch.from_numpy(floors)).numpy() != 0)
         if len(rows) > CROWDED * len(vectors) * len(floors):
             products = (vectors @ self._queries.T).numpy()[rows, columns]
         else:
@@ -75,8 +87,8 @@ class Sketch:
 
 
 def sketch_sieve(queries: Floats, sample: Floats, cpu: Hardware) -> Sieve | None:
-    """None if these queries span too many directions. `sample` holds moments in random order."""
-    (count, width), sample = queries.shape, widen(sample)
+    """None if these queries span too many directions."""
+    (count, width), sample = queries.shape, widen(np.random.default_rng(0).permutation(sample)[: FITTED + TRIAL])
     mean = sample[TRIAL:].mean(axis=0)
     centred = sample[TRIAL:] - mean
     covariance = (centred.T @ centred).astype(np.float64) / len(centred)
@@ -87,7 +99,7 @@ def sketch_sieve(queries: Floats, sample: Floats, cpu: Hardware) -> Sieve | None
     variances, directions = np.linalg.eigh(whitened.T @ whitened)
     needed = width - int(np.searchsorted(variances.cumsum(), LOST * variances.sum()))
     rank = (needed // RANK_STEP + 1) * RANK_STEP
-    if rank > width or rank * (width + count / (2 if cpu.int8_limit else 1)) > WORTH * count * width:
+    if rank > width or rank * (width + count) / (2 if cpu.int8_limit else 1) > WORTH * count * width:
         return None
     # A random turn gives the numbers like sizes. The last place is left for the moment's distance from the mean.
     turn, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((rank - 1, rank - 1)))

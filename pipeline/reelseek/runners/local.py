@@ -25,7 +25,7 @@ class LocalRunner:
         self._backlog = Backlog[Frames](entries)
         self._encoded: queue.Queue[tuple[Entry, Facts, Frames]] = queue.Queue(WAITING_VIDEOS)
         self._outcomes: queue.Queue[Outcome] = queue.Queue(WAITING_VIDEOS)
-        self._pipeline = Pipeline(self, model, fps, precision, cores := usable_cores())
+        self._pipeline = Pipeline(self, model, fps, precision, recipe.method, cores := usable_cores())
         self._pipeline.run(*[self._fold] * max(cores // 4, 1))
 
     @property

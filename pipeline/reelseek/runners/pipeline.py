@@ -8,13 +8,15 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from reelseek.encoders.catalog import Model
 from reelseek.media.decoder import Decoder
 from reelseek.media.messages import CARD_PIXELS, Chunk, Facts, Request
+from reelseek.method.graph import most_frames, too_long
+from reelseek.method.settings import Method
 from reelseek.runners.backlog import Piece
 from reelseek.runners.outcome import Frames
 
@@ -63,7 +65,8 @@ class _Work:
 
 
 class Pipeline:
-    def __init__(self, feed: Feed, model: Model, fps: float, precision: str, cores: int) -> None:
+    def __init__(self, feed: Feed, model: Model, fps: float, precision: str, method: Method, cores: int) -> None:
+        self._limit: dict[str, Any] = {"most_frames": most_frames(method), "too_long": too_long(method)}
         self.frames_encoded = 0
         self.errors: list[BaseException] = []
         self._feed, self._model, self._fps, self._precision, self._cores = feed, model, fps, precision, cores
@@ -133,7 +136,7 @@ class Pipeline:
     def _decode_piece(self, decoder: Decoder, work: _Work, card: int | None) -> None:
         with self._lock:
             self._under_way.add(work)
-        for message in decoder.decode(replace(self._request(work.piece), card=card)):
+        for message in decoder.decode(replace(self._request(work.piece), card=card, **self._limit)):
             if isinstance(message, Facts):
                 if message.cuts_s and not work.facts.cuts_s:
                     self._feed.cut(work.piece, message.cuts_s)

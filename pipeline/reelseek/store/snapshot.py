@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from reelseek.arrays import Floats, Ints, ranges
+from reelseek.cores import in_order
 from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
+from reelseek.places.addresses import is_remote
 from reelseek.store.banks import read_bank
 from reelseek.store.moments import Moments
 from reelseek.store.root import Root
@@ -21,7 +23,7 @@ from reelseek.store.videos import VIDEO_SCHEMA
 
 CACHE_BYTES = 1 << 30  # of moment vectors, kept ready for the next search
 WORKER_CACHE_BYTES = 1 << 27  # a node has a worker on every core
-READ_BYTES = 1 << 25  # of frames, about
+READ_BYTES = 1 << 23  # of frames, about
 FIRST_READ, LARGEST_READ = 16, 512  # videos
 
 
@@ -50,15 +52,22 @@ class Snapshot:
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments(self.tables.get("moments"), self._cache_bytes)
+        return Moments(self.tables.get("moments"), self._cache_bytes, is_remote(self.folder))
 
     def frames(self, keys: Sequence[int] | Ints) -> Iterator[tuple[int, Floats, Floats]]:
         """Each video's key, frame times and frame vectors, in no set order."""
         rows, step = self._rows("frames", keys), FIRST_READ
-        while len(rows):
-            table, rows = self.tables["frames"].take(rows[:step].tolist()), rows[step:]
+
+        def parts() -> Iterator[list[int]]:
+            at = 0
+            while at < len(rows):
+                yield (part := rows[at : at + step].tolist())
+                at += len(part)
+
+        readers = 2 if len(rows) > FIRST_READ else 1
+        for table in in_order(lambda part: self.tables["frames"].take(part), parts(), readers, lambda: readers):
+            step = min(max(len(table) * READ_BYTES // table.nbytes, 1), 2 * step, LARGEST_READ)
             yield from read_frames(table)
-            step = min(max(step * READ_BYTES // table.nbytes, 1), 2 * step, LARGEST_READ)
 
     def graphs(self, keys: Sequence[int] | Ints) -> dict[int, list[Graph]]:
         """Each video's windows, in order."""

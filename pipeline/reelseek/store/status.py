@@ -28,7 +28,8 @@ class Status:
     runs: list[RunRecord]  # newest first
 
 
-def read_status(snapshot: Snapshot) -> Status:
+def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
+    """`listed` chooses among the failures."""
     rows, settings = snapshot.videos, snapshot.root.settings
     live = rows.filter(pc.is_valid(rows["video_key"]))
     failed = (
@@ -49,5 +50,7 @@ def read_status(snapshot: Snapshot) -> Status:
         tables={role: table.name for role, table in snapshot.root.tables.items()},
         rebuilding=str(snapshot.root.staged.settings) if snapshot.root.staged else None,
         runs=read_runs(snapshot.folder),
-        failures=[Failure(r["uri"], r["failure_reason"], r["video_key"] is not None) for r in failed.to_pylist()],
+        failures=[
+            Failure(r["uri"], r["failure_reason"], r["video_key"] is not None) for r in failed[listed].to_pylist()
+        ],
     )

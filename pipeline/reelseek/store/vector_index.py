@@ -21,7 +21,7 @@ SEGMENT_MOMENTS = 4_000_000
 PARTITION_MOMENTS = 4096
 BITS = 5  # per value, as RaBitQ codes
 # A sentence is far from every picture, so its best moments lie in many partitions: this many per root of their number.
-PROBES = 8
+PROBES = 9
 WORTH_PURGING = 0.25  # share of deleted rows
 
 Map = Callable[..., Iterator[Any]]  # (function, parts, *shared): the results for the parts, in order

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -130,12 +130,7 @@ class Shard:
         return Shard(self.keys[first:stop], bounds - bounds[0], self.moments[bounds[0] : bounds[-1]])
 
     def pieces(self, moments: int) -> Iterator["Shard"]:
-        """Of at most so many moments, or of one video that has more."""
-        first = 0
-        while first < len(self.keys):
-            stop = max(int(self.bounds.searchsorted(self.bounds[first] + moments, "right")) - 1, first + 1)
-            yield self.part(first, stop)
-            first = stop
+        return starmap(self.part, whole_videos(self.bounds, moments))
 
     def only(self, videos: Ints) -> "Shard | None":
         if len(videos) in (0, len(self.keys)):
@@ -145,9 +140,23 @@ class Shard:
         return Shard(self.keys[videos], np.append(0, counts.cumsum()), self.moments[rows])
 
 
+def whole_videos(bounds: Ints, moments: int) -> Iterator[tuple[int, int]]:
+    """Runs of videos with at most so many moments, or of one video that has more."""
+    first = 0
+    while first < len(bounds) - 1:
+        stop = max(int(bounds.searchsorted(bounds[first] + moments, "right")) - 1, first + 1)
+        yield first, stop
+        first = stop
+
+
+def stacked(vectors: pa.ChunkedArray) -> Floats:
+    chunks = list(map(matrix, vectors.chunks))
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+
+
 def to_shard(table: pa.Table) -> Shard:
-    bounds, chunks = run_bounds(keys := table["video_key"].to_numpy()), list(map(matrix, table["vector"].chunks))
-    return Shard(keys[bounds[:-1]], bounds, chunks[0] if len(chunks) == 1 else np.concatenate(chunks))
+    bounds = run_bounds(keys := table["video_key"].to_numpy())
+    return Shard(keys[bounds[:-1]], bounds, stacked(table["vector"]))
 
 
 def key_filter(keys: Sequence[int]) -> str:

@@ -58,8 +58,7 @@ class View:
         return {"total": len(self.videos), "videos": list(map(self.described, rows))}
 
     def status(self, page: Page) -> Status:
-        status = read_status(self._snapshot)
-        return replace(status, failures=status.failures[page.offset : page.offset + page.limit])
+        return read_status(self._snapshot, slice(page.offset, page.offset + page.limit))
 
     def described(self, video: Record) -> dict[str, Any]:
         metadata = {name: str(video[name]) for name in self.columns if video[name] is not None}

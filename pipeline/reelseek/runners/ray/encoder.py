@@ -45,7 +45,7 @@ class Encoder:
         if self._pipeline is None:
             check_index(self._folder, self._witness)
             settings, model = bind_model(self._settings)
-            self._pipeline = Pipeline(self, model, settings.fps, settings.precision, self._cores)
+            self._pipeline = Pipeline(self, model, settings.fps, settings.precision, settings.method, self._cores)
             self._pipeline.run()
             return Turn(room=self._cores), []
         self._waiting.extend(pieces)
