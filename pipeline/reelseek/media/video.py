@@ -65,7 +65,7 @@ class Video:
         if (self.stated_duration_s or 0) * fps <= frames:
             return False
         slots = set()
-        with self._open() as source:
+        with self.open() as source:
             for packet in source.packets():
                 if packet.pts is not None:
                     slots.add(math.floor(packet.pts * source.tick_s * fps))
