@@ -1,4 +1,4 @@
-"""Time each command, and the same through Python, on a small index and on large ones. No peer is involved."""
+"""Time each command, and the same through Python, on a small index and on one of ten times its size. No peer is involved."""
 
 import shutil
 import subprocess
@@ -67,14 +67,13 @@ def main():
     index.add(videos)
     both(f"index again, {FILES:,} unchanged files", index, ["index", videos], lambda: index.add(videos))
 
-    for copies in (1, 10, 50):
+    for copies in (1, 10):
         index, features = reelseek.Index(work / f"index-{copies}"), repeated_charades(work / f"{copies}.h5", copies)
         seconds, report = timed(*REELSEEK, "index", "--features", features, "--index", index.path, "--json")
         size = f"{report['indexed']:,} videos"
         row(f"index --features, {size}", f"{seconds:.3g} s", "")
         time_reading(size, index, queries)
-        if copies <= 10:
-            time_large_jobs(size, index, features, queries)
+        time_large_jobs(size, index, features, queries)
     shutil.rmtree(work)
 
 

@@ -122,11 +122,9 @@ def time_lancedb():
     exact = keys[read_ranks(rank_videos(queries, map(to_shard, frames()), Candidates(keys), 1, 10))[0]]
     heading("5 million moments", "settings", "search", "recall")
     row("Reelseek", "", shown(ours), f"{wanted:.3f}")
-    for name, config in {"default": IvfPq, "IVF_RQ": IvfRq}.items():
-        if name not in database.list_tables().tables:
-            database.create_table(name, frames(), schema=next(frames()).schema)
-        if not (table := database.open_table(name)).list_indices():
-            table.create_index("vector", config=config(distance_type="dot"))
+    table = database.create_table("frames", frames(), schema=next(frames()).schema, mode="overwrite")
+    for name, config in {"IVF_RQ": IvfRq, "default": IvfPq}.items():
+        table.create_index("vector", config=config(distance_type="dot"), replace=True)
         seconds, share, settings = tuned(table, queries, exact, wanted)
         row(
             f"LanceDB, {name}",
@@ -135,6 +133,7 @@ def time_lancedb():
             f"{share:.3f}",
         )
         figure(f"the same, against LanceDB's {name} index", ours, f"a table of frames, recall {share:.3f}", seconds)
+    shutil.rmtree(WORK / "lancedb")
 
 
 def tuned(table, queries, exact, wanted):
@@ -149,8 +148,8 @@ def tuned(table, queries, exact, wanted):
         return seconds, recall(found, exact), (probes, limit, refine)
 
     trials = []
-    for limit, refine in ((400, None), (400, 1), (400, 5), (400, 25), (400, 125)):
-        for probes in (2048, 512, 256, 128, 64):
+    for limit, refine in ((1000, None), (1000, 1), (1000, 5), (1000, 25)):
+        for probes in (2048, 512, 384, 256, 192, 128, 64):
             trials.append(trial(probes, limit, refine))
             if trials[-1][1] < wanted:
                 break

@@ -27,7 +27,7 @@ from PIL import Image
 
 import reelseek
 from footage import STYLES, enlarge
-from measure import DATA, REELSEEK, WORK, describe_machine, heading, row, timed
+from measure import DATA, REELSEEK, WORK, clocked, describe_machine, heading, row, timed
 from reelseek.retrieval.results import Hit, Moment
 
 FOLDER = WORK / "web"
@@ -71,9 +71,7 @@ def serving(index):
 
 
 def seconds_of(call, *given, **options):
-    began = time.perf_counter()
-    call(*given, **options)
-    return time.perf_counter() - began
+    return clocked(call, *given, **options)[0]
 
 
 def ms(seconds, share=0.5):
@@ -87,7 +85,7 @@ def indexed(name, sources):
 
 
 def time_overhead(indexes):
-    """The two take turns, in blocks: right after a search, its threads still spin and slow the other process."""
+    """The two take turns, in blocks."""
     heading("warm search", "top_k", "Python", "HTTP", "added", "allowed")
     for index in indexes:
         with serving(index) as (url, _):

@@ -74,11 +74,13 @@ class _Blas:
                     self._limit.close()
 
 
-_blas = cache(_Blas)
+_blas, _first_use = cache(_Blas), threading.Lock()
 
 
 @contextmanager
 def lanes() -> Iterator[int]:
     """How many threads to run NumPy in, each product on one core. It keeps to OMP_NUM_THREADS, which Ray sets."""
-    with _blas().lanes() as count:
+    with _first_use:
+        blas = _blas()
+    with blas.lanes() as count:
         yield count

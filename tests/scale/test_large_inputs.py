@@ -3,11 +3,13 @@ import signal
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 import reelseek
 from footage import scenes, write_hdf5
-from probes import assert_same, counts, snapshot
+from probes import assert_same, counts, snapshot, start, wait_for
+from reelseek.cores import usable_cores
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.indexing import job
@@ -46,10 +48,10 @@ def test_an_hour_takes_at_most_11_megabytes(charades, tmp_path, monkeypatch):
 def test_processes_store_what_one_thread_does(tmp_path, monkeypatch, kill):
     arrays = {f"v{seed}": scenes(seed, 5 + seed % 40) for seed in range(100)} | {"w": np.full((3, 16), np.nan)}
     file, alone, index = write_hdf5(tmp_path / "f.h5", arrays), *(reelseek.Index(tmp_path / name) for name in "ab")
-    expected, start, started = counts(alone.add(features=file)), processes.StageRunner._start, []
+    expected, begin, started = counts(alone.add(features=file)), processes.StageRunner._start, []
 
     def watched(runner, items):
-        start(runner, items)
+        begin(runner, items)
         started.append(runner._pool.submit(os.getpid).result())
         if kill:
             os.kill(started[-1], signal.SIGKILL)
@@ -61,3 +63,15 @@ def test_processes_store_what_one_thread_does(tmp_path, monkeypatch, kill):
     assert index.reprocess(method="paper").indexed == 100
     assert len(started) == 2
     assert_same(index, alone)
+
+
+def test_processes_end_with_a_driver_that_is_killed(tmp_path):
+    file = write_hdf5(tmp_path / "f.h5", {f"v{seed}": scenes(seed, 700) for seed in range(400)})
+    if usable_cores() < 2:
+        pytest.skip("needs two cores")
+    with start("index", "--features", file, "--index", tmp_path / "index") as job:
+        wait_for(lambda: list(tmp_path.glob("index/moments.lance/data/*")))
+        workers = psutil.Process(job.pid).children()
+        job.kill()
+    assert len(workers) >= 2
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 20)

@@ -6,7 +6,9 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5
 from probes import assert_same_results, searchable, snapshot
-from reelseek.retrieval import nearest, searcher
+from reelseek.indexing import run
+from reelseek.retrieval import searcher
+from reelseek.runners import processes
 from reelseek.store import upkeep, vector_index
 
 QUERIES = scenes(0, 200, 64)[::25]
@@ -17,7 +19,6 @@ def small(monkeypatch):
     for name, value in {"INDEX_FROM": 2000, "NEW_SEGMENT_FROM": 500, "SEGMENT_MOMENTS": 6000}.items():
         monkeypatch.setattr(vector_index, name, value)
     monkeypatch.setattr(searcher, "NEAREST_FROM_MOMENTS", 0)
-    monkeypatch.setattr(nearest, "SLACK", 0.1)  # the codes of so short a vector are coarse
 
 
 @pytest.fixture
@@ -55,12 +56,16 @@ def test_it_is_built_extended_and_rebuilt_by_itself(tmp_path, request, grow, mon
     assert index.search(scenes(60, 50, 64)[20])[0].video_id == "v60"
     assert_exact(index)
     index.remove([f"v{seed}" for seed in range(1, 25)])
+    assert_exact(index)
+    index.reprocess()
     assert (covered(index), len(searchable(index))) == ([2500], 50)
     index.reprocess(method="authors-activitynet")
     assert covered(index) == [2500]
     assert_exact(index)
     index.remove([f"v{seed}" for seed in range(25, 76) if seed != 51])
-    assert (covered(index), index.search(QUERIES[0])) == ([], [])
+    assert index.search(QUERIES[0]) == []
+    index.reprocess()
+    assert covered(index) == []
 
 
 def test_superseded_segments_leave_the_disk(tmp_path, grow, monkeypatch):
@@ -71,6 +76,27 @@ def test_superseded_segments_leave_the_disk(tmp_path, grow, monkeypatch):
     index.reprocess()
     assert len({file.parent for file in index.path.glob("moments.lance/_indices/*/*")}) == 1
     assert_exact(index)
+
+
+def test_a_build_that_is_stopped_keeps_its_finished_segments(tmp_path, grow, monkeypatch):
+    monkeypatch.setattr(run, "FRAGMENT_FRAMES", 1)
+    monkeypatch.setattr(processes, "TURN_S", 0)
+    monkeypatch.setattr(upkeep, "SHARD_BYTES", 1)
+    monkeypatch.setattr(vector_index, "SEGMENT_MOMENTS", 1000)
+    index, build = reelseek.Index(tmp_path / "index"), vector_index._build
+
+    def once(shards, *rest):
+        if 0 not in shards:
+            raise KeyboardInterrupt
+        return build(shards, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(vector_index, "_build", once)
+        grow(index, 0, 40)
+    assert (covered(index), len(searchable(index))) == ([1000], 40)
+    assert_exact(index)
+    index.reprocess()
+    assert sum(covered(index)) == 2000
 
 
 def test_a_width_that_it_cannot_take_is_scanned(tmp_path, grow):

@@ -101,10 +101,10 @@ class Collection:
         grounding: Grounding | None = None,
         progress: Progress = silent,
     ) -> Iterator[list[Record]]:
-        """Each query's hits, as `retrieve` gives them: among all videos, or in `only` that one."""
+        """Each query's hits, as `retrieve --exact` gives them: among all videos, or in `only` that one."""
         where = self._where if only is None else _one_of("uri", [self.uris[only]])
         for batch in self._answerer.answer(
-            self.snapshot.root, queries, Search(top_k, where), grounding, None, progress
+            self.snapshot.root, queries, Search(top_k, where, exact=True), grounding, None, progress
         ):
             yield from (hits.as_py() for hits in batch["results"])
 

@@ -9,7 +9,6 @@ from reelseek.errors import ReelseekError
 from reelseek.indexing.rows import path_of
 from reelseek.media.entries import locate, to_uri
 from reelseek.media.folders import is_within
-from reelseek.runners.placement import InlinePool
 from reelseek.store.videos import REMOVED, VideoRow
 from reelseek.store.writer import open_writer
 
@@ -29,7 +28,7 @@ def remove_videos(folder: str, targets: Sequence[str | os.PathLike[str]], undo: 
         for place in () if undo else (to_uri(locate(target)) for target in targets):  # `reprocess` must not refill it
             writer.sources = {name: source for name, source in writer.sources.items() if not is_within(name, place)}
         writer.commit()
-        writer.tidy(lambda: InlinePool().map)
+        writer.tidy()
     return sorted(row.uri for row in changing)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from reelseek.arrays import Floats, Ints, run_bounds, widen
 from reelseek.cores import in_order, lanes
 from reelseek.method.scores import score_videos
-from reelseek.retrieval.ranking import Board
+from reelseek.retrieval.ranking import PRODUCTS_AT_ONCE, Board
 from reelseek.store.vectors import Shard
 
 PIECE_MOMENTS = 2048  # their products stay in the cache
@@ -64,8 +64,9 @@ def _sift(piece: Shard, board: Board, sieve: Sieve, size: int) -> None:
     pairs, scores = _best_of_each(*map(np.concatenate, zip(*found, strict=True)))
     queries, videos = np.divmod(pairs, len(piece.keys))
     for video in np.unique(videos) if board.top > 1 else ():  # its best moment was only a bound on its score
-        own, whole = videos == video, piece.part(video, video + 1)
-        scores[own] = score_videos(whole.products(board.queries[queries[own]]), whole.bounds, board.top)[:, 0]
+        own, whole = np.flatnonzero(videos == video), piece.part(video, video + 1)
+        for some in np.array_split(own, -(-len(own) * len(whole.moments) // PRODUCTS_AT_ONCE)):
+            scores[some] = score_videos(whole.products(board.queries[queries[some]]), whole.bounds, board.top)[:, 0]
     board.offer(queries, piece.keys[videos], scores)
 
 

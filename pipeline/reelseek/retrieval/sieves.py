@@ -88,6 +88,8 @@ class Sketch:
 
 def sketch_sieve(queries: Floats, sample: Floats, cpu: Hardware) -> Sieve | None:
     """None if these queries span too many directions."""
+    if len(sample) < FITTED + TRIAL:
+        return None
     (count, width), sample = queries.shape, widen(np.random.default_rng(0).permutation(sample)[: FITTED + TRIAL])
     mean = sample[TRIAL:].mean(axis=0)
     centred = sample[TRIAL:] - mean

@@ -27,8 +27,8 @@ class Stored:
         return self.outcomes
 
 
-def divide(items: list[Item], workers: int) -> list[list[Item]]:
-    size = max(min(-(-len(items) // (4 * workers)), MAX_BATCH), 1)
+def divide(items: list[Item], workers: int, most: int = MAX_BATCH) -> list[list[Item]]:
+    size = max(min(-(-len(items) // (4 * workers)), most, MAX_BATCH), 1)
     return [items[at : at + size] for at in range(0, len(items), size)]
 
 

@@ -1,6 +1,8 @@
 """Run a stage that decodes nothing on this machine: in the caller's thread, or in a process on each core."""
 
+import os
 import signal
+import threading
 import time
 import warnings
 from collections import deque
@@ -17,8 +19,20 @@ from reelseek.store.generation import Generation
 TURN_S = 0.2
 TRIAL = 32  # videos at most, which show how long the rest would take
 PROCESSES_FROM_S = 5.0  # they take a second or two to start
-IDLE_S = 10.0  # after which a process ends, as it must if its driver was killed
+BATCH_S = 5.0  # what an interrupted run may lose on each core
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+
+
+def _serve(driver: int) -> None:
+    """Ctrl-C is for the driver to act on. Should that be killed, nothing else would end this process."""
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(TURN_S)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class StageRunner:
@@ -62,7 +76,7 @@ class StageRunner:
         self._spent_s += time.monotonic() - began
         if not outcome and self._untried:
             rest, self._untried = self._untried, []
-            long = self._spent_s * len(rest) >= PROCESSES_FROM_S * (self._total - len(rest))
+            long = self._each_s(rest) * len(rest) >= PROCESSES_FROM_S
             assert self._generation.settings
             if long and self._cores > 1 and self._generation.settings.width:  # with no width, no file can be read
                 self._start(rest)
@@ -73,9 +87,11 @@ class StageRunner:
     def _start(self, items: list[Item]) -> None:
         from loky import ProcessPoolExecutor  # multiprocessing's would run the caller's script again in each process
 
-        self._inline, self._waiting = None, deque(divide(items, self._cores))
-        deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        self._pool = ProcessPoolExecutor(self._cores, timeout=IDLE_S, env=ONE_THREAD, **deaf)
+        self._inline, self._waiting = None, deque(divide(items, self._cores, int(BATCH_S / self._each_s(items))))
+        self._pool = ProcessPoolExecutor(self._cores, env=ONE_THREAD, initializer=_serve, initargs=(os.getpid(),))
+
+    def _each_s(self, untried: list[Item]) -> float:
+        return max(self._spent_s / (self._total - len(untried)), 1e-6)
 
     def _from_processes(self, wait_s: float) -> list[Outcome]:
         generation = self._generation

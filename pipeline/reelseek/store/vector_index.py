@@ -56,13 +56,17 @@ def nearest_moments(
     return found["_rowid"].to_numpy().astype(np.int64), 1 - found["_distance"].to_numpy()
 
 
-def release_shards(table: Table) -> set[int]:
-    """Drop the segments that are due to be built again, and return the shards that the others still cover.
+def covered(table: Table) -> set[int]:
+    """Merging a covered shard would make Lance rewrite its whole segment, so upkeep leaves these alone."""
+    return (
+        {n for segment in read_segments(table.dataset) for n in segment.shards} if table.dataset is not None else set()
+    )
 
-    Merging a covered shard would make Lance rewrite its whole segment, so upkeep leaves those alone.
-    """
+
+def release_shards(table: Table) -> None:
+    """Drop the segments that are due to be built again."""
     if table.dataset is None or not (segments := read_segments(table.dataset)):
-        return set()
+        return
     kept = [segment for segment in segments if segment.rows and segment.deleted <= WORTH_PURGING * segment.rows]
     waiting = table.dataset.count_rows() - sum(segment.rows - segment.deleted for segment in kept)
     # Segments of like size join up, so they stay few, and each moment is indexed only a few times.
@@ -75,19 +79,19 @@ def release_shards(table: Table) -> set[int]:
             for s in dropped
         ]
         table.commit(lance.LanceOperation.CreateIndex([], indices))
-    return {number for segment in kept for number in segment.shards}
 
 
-def extend(table: Table, folder: str, start_pool: Callable[[], Map]) -> None:
+def extend(table: Table, folder: str, start_pool: Callable[[], Map], publish: Callable[[], None]) -> None:
     """Cover the shards that no segment does, if they are enough. The pool is started only then."""
     dataset = table.dataset
     if dataset is None or dataset.schema.field("vector").type.list_size % 8:  # RaBitQ packs a vector's bits in bytes
         return
-    covered = {number for segment in read_segments(dataset) for number in segment.shards}
-    waiting = {f.fragment_id: f.physical_rows for f in dataset.get_fragments() if f.fragment_id not in covered}
-    if sum(waiting.values()) >= (NEW_SEGMENT_FROM if covered else INDEX_FROM):
-        built = list(start_pool()(_build, _divide(waiting), folder, TableVersion(table.name, dataset.version)))
-        table.change(partial(_attach, built))
+    done = covered(table)
+    waiting = {f.fragment_id: f.physical_rows for f in dataset.get_fragments() if f.fragment_id not in done}
+    if sum(waiting.values()) >= (NEW_SEGMENT_FROM if done else INDEX_FROM):
+        for segment in start_pool()(_build, _divide(waiting), folder, TableVersion(table.name, dataset.version)):
+            table.change(partial(_attach, segment))
+            publish()
 
 
 def _divide(rows: dict[int, int]) -> Iterable[list[int]]:
@@ -112,5 +116,5 @@ def _build(shards: list[int], folder: str, table: TableVersion) -> Any:
         thread.shutdown(wait=False)
 
 
-def _attach(built: list[Any], dataset: lance.LanceDataset) -> lance.LanceDataset:
-    return dataset.commit_existing_index_segments(NAME, "vector", built)
+def _attach(segment: Any, dataset: lance.LanceDataset) -> lance.LanceDataset:
+    return dataset.commit_existing_index_segments(NAME, "vector", [segment])

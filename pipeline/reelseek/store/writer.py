@@ -117,17 +117,22 @@ class Writer:
             if (root := self._current()) != self.root:
                 self._publish(root)
 
-    def tidy(self, start_pool: Callable[[], vector_index.Map]) -> None:
-        """Merge small fragments, extend the vector index, and expire what is long superseded. Call after a commit."""
+    def tidy(self, start_pool: Callable[[], vector_index.Map] | None = None) -> None:
+        """Merge small fragments, and expire what was superseded over a day ago. Call after a commit.
+
+        Given a pool, also keep up the vector index. That can take minutes, so each segment is published as it comes.
+        """
         with self._writing():
             moments = self.live.tables["moments"]
-            covered = vector_index.release_shards(moments)
+            if start_pool:
+                vector_index.release_shards(moments)
             for table in self.live.tables.values():
-                upkeep.compact(table, covered if table is moments else ())
-            vector_index.extend(moments, self.folder, start_pool)
+                upkeep.compact(table, vector_index.covered(table) if table is moments else ())
             self.commit()
             self._check_lease()
             upkeep.expire(self.folder)
+            if start_pool:
+                vector_index.extend(moments, self.folder, start_pool, self.commit)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
