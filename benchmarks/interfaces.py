@@ -1,4 +1,4 @@
-"""Time each command, and the same through Python, on a small index and on one of ten times its size. No peer is involved."""
+"""Time each command, and the same through Python, on a small index and on one of ten times its size."""
 
 import shutil
 import subprocess

@@ -111,10 +111,11 @@ def test_dropped_videos_are_listed_and_come_back(index, videos):
 
 def test_an_interrupted_rebuild_resumes_and_another_target_replaces_it(index, videos, tiny_model, monkeypatch):
     def interrupt(stage, done, total):
-        if stage == "Indexing" and done == 1:
+        if stage == "Indexing" and done == 1 and fps not in stopped:  # a second Ctrl-C would commit nothing
+            stopped.add(fps)
             signal.raise_signal(signal.SIGINT)
 
-    before = index.search("a dog")
+    before, stopped = index.search("a dog"), set()
     for fps in (3, 2):
         with pytest.raises(KeyboardInterrupt):
             index.reprocess(fps=fps, progress=interrupt)

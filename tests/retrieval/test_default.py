@@ -84,4 +84,4 @@ def test_a_damaged_cache_is_made_again_and_a_missing_bank_is_named(videos, tiny_
     assert (second / "_banks" / cached.name).read_bytes() == whole
     shutil.rmtree(second / "_banks")
     with pytest.raises(reelseek.ReelseekError, match=r"cannot read the index's file .*_banks"):
-        reelseek.Index(second).search("a dog")
+        reelseek.Index(second).explain("a dog")

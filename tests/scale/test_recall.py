@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from probes import assert_same_results, snapshot
 from reelseek.retrieval import nearest, searcher, sieves, stages
@@ -74,9 +75,20 @@ def test_the_exact_scan_equals_a_plain_product(large, charades):
     np.testing.assert_allclose(found, expected, atol=2e-6)
 
 
-def test_queries_with_nothing_in_common_get_no_sketch(large, monkeypatch):
+@pytest.mark.parametrize("worth", [0, 9])
+def test_queries_with_nothing_in_common_lose_nothing(large, monkeypatch, worth):
     monkeypatch.setattr(stages, "LARGE_FROM_PRODUCTS", 0)
+    monkeypatch.setattr(sieves, "WORTH", worth)
     monkeypatch.setenv("REELSEEK_DEVICE", "cpu")
     queries, made = np.random.default_rng(0).normal(size=(400, 512)), spy(monkeypatch, sieves, "sketch_sieve")
-    assert_same_results(large.retrieve(queries), large.retrieve(queries, exact=True))
-    assert made == [None]
+    assert recall(results(large, queries), results(large, queries, exact=True)) >= 0.999
+    assert (made == [None]) == (worth == 0)
+
+
+def test_a_cpu_without_int8_finds_as_much(large, charades, monkeypatch):
+    monkeypatch.setattr(stages, "LARGE_FROM_PRODUCTS", 0)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    monkeypatch.setenv("REELSEEK_DEVICE", "cpu")
+    queries, made = charades[1][:1000], spy(monkeypatch, sieves, "sketch_sieve")
+    assert recall(results(large, queries), results(large, queries, exact=True)) >= 0.999
+    assert isinstance(made[0], sieves.Sketch)
