@@ -52,15 +52,23 @@ def test_a_span_reaches_the_cuts_around_a_shot_that_matches_only_in_its_middle(f
     assert spans_of(similarities, [12 * fps, 24 * fps], fps)[0, :2].tolist() == [12 - 0.5 / fps, 24 - 0.5 / fps]
 
 
-@given(st.integers(0, 10_000), st.integers(2, 12))
-def test_chances_are_those_of_weighing_every_span(seed, length):
+@given(st.integers(0, 10_000), st.integers(2, 12), st.booleans())
+def test_chances_are_those_of_weighing_every_span(seed, length, anchored):
     rng = np.random.default_rng(seed)
     evidence, changes, weights = rng.normal(0, 2, length), rng.uniform(0, 0.6, length - 1), np.zeros(length)
     edges = span_finding.AT_AN_EDGE * np.array([span_finding.CHANGE_AT_ENDS, *changes, span_finding.CHANGE_AT_ENDS])
     for start, stop in itertools.combinations(range(length + 1), 2):
         within = span_finding.WITHIN * changes[start : stop - 1].sum()
-        weights[start:stop] += np.exp(evidence[start:stop].sum() + edges[start] + edges[stop] + within)
-    np.testing.assert_allclose(span_finding._chances(evidence[None], changes[None])[0], weights / weights.max())
+        if not anchored or start <= evidence.argmax() < stop:
+            weights[start:stop] += np.exp(evidence[start:stop].sum() + edges[start] + edges[stop] + within)
+    (chances,) = span_finding._chances(evidence[None], changes[None], np.array([anchored]))
+    np.testing.assert_allclose(chances, weights / weights.max())
+
+
+def test_a_faint_stretch_of_a_long_video_does_not_outweigh_its_best_moment():
+    similarities = np.full(3600, 0.05)
+    similarities[100:160], similarities[3000:3005] = 0.13, 0.15
+    assert spans_of(similarities, [3000, 3005])[:2, :2].tolist() == [[2999.5, 3004.5], [99.5, 159.5]]
 
 
 @given(st.integers(0, 10_000), st.integers(20, 400), st.integers(1, 8))

@@ -1,6 +1,7 @@
 """Find where in a video a query matches, from its similarity to each frame and from where the picture changes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelseek.arrays import Floats, Ints
 
@@ -8,6 +9,7 @@ SPANS = 3
 # A frame counts towards a span above a bar, set this share of the way from the video's mean similarity to its best.
 # It rises with length: in a long video, minutes of faint likeness would otherwise outweigh the moment itself.
 RISES, RISES_AT_S = (0.25, 0.55), (30, 180)
+ANCHORED_FROM_S = 180  # a video this long has so many faint stretches that its best span must hold its best frame
 # A span's log-odds add up these:
 PER_SECOND = 2.5  # times the gain over the bar, as a share of the distance from the mean to the best...
 FAINT = 0.015  # ...and this, so that a video with no clear best gives little evidence
@@ -32,7 +34,7 @@ def find_spans(similarities: Floats, changes: Floats, times_s: Floats, durations
     bar = mean + np.interp(np.log(durations_s), np.log(RISES_AT_S), RISES) * height
     gains = similarities - bar[:, None]
     weight = PER_SECOND * np.minimum(durations_s / length, 1) / np.minimum(height + FAINT, CLEAR)
-    wanted = _chances(gains * weight[:, None], changes) - LIKELY
+    wanted = _chances(gains * weight[:, None], changes, durations_s >= ANCHORED_FROM_S) - LIKELY
     edges_s = np.column_stack([np.zeros(count), (times_s[:, :-1] + times_s[:, 1:]) / 2, durations_s])
     spans, scores = np.full((count, SPANS, 3), np.nan), np.full(count, np.inf)
     for rank in range(SPANS):
@@ -55,16 +57,20 @@ def best_runs(gains: Floats) -> tuple[Ints, Ints]:
     return (sums == lowest[np.arange(len(sums)), stops][:, None]).argmax(axis=1), stops
 
 
-def _chances(evidence: Floats, changes: Floats) -> Floats:
+def _chances(evidence: Floats, changes: Floats, anchored: NDArray[np.bool_]) -> Floats:
     """Each frame's chance of being in the span, over the likeliest frame's.
 
     Log-odds are a term for the start plus a term for the stop, so two running sums weigh every possible span.
+    In an `anchored` row, only the spans that hold the best frame count.
     """
     ends = np.full(len(changes), CHANGE_AT_ENDS)
     edges = AT_AN_EDGE * np.column_stack([ends, changes, ends])
     crossed, sums = WITHIN * _sums_before(changes), _sums_before(evidence)
     begun = np.logaddexp.accumulate(edges[:, :-1] - crossed - sums[:, :-1], axis=1)
     unfinished = np.logaddexp.accumulate((edges[:, 1:] + crossed + sums[:, 1:])[:, ::-1], axis=1)[:, ::-1]
+    for terms in (begun, unfinished) if anchored.any() else ():
+        at_best = np.take_along_axis(terms, evidence.argmax(axis=1)[:, None], axis=1)
+        np.minimum(terms, at_best, out=terms, where=anchored[:, None])
     odds = begun + unfinished
     return np.exp(odds - odds.max(axis=1, keepdims=True))
 
