@@ -52,6 +52,13 @@ def fresh(name):
     return folder
 
 
+def clips(every):
+    folder = fresh("clips")
+    for clip in sorted((DATA / "msrvtt" / "videos").iterdir())[::every]:
+        shutil.copy(clip, folder)
+    return folder
+
+
 def run_peer(peer, videos):
     command, output = peer_command(peer), fresh(peer)
     if peer == "plain-loop":
@@ -75,6 +82,7 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=1, help="rounds of every command; the median is shown")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth clip of msrvtt")
     parser.add_argument("--avx2", action="store_true", help="use no instructions beyond AVX2 in the models")
     arguments = parser.parse_args()
     describe_machine()
@@ -90,13 +98,18 @@ def main():
     accuracy = {}
     heading("videos", *runners, "ratio to the fastest peer")
     for name in arguments.sets:
-        videos = DATA / "msrvtt" / "videos" if name == "msrvtt" else make_footage(name, DATA / "open", WORK)
+        videos = clips(arguments.every) if name == "msrvtt" else make_footage(name, DATA / "open", WORK)
         rounds = [[run(videos) for run in runners.values()] for _ in range(arguments.repeats)]
         seconds = [statistics.median(s for s, _ in runs) for runs in zip(*rounds, strict=True)]
         cells = [f"{s:.1f} s, {frames:,} frames" for s, (_, frames) in zip(seconds, rounds[0], strict=True)]
         row(name, *cells, f"{min(seconds[:-1]) / seconds[-1]:.2f}x")
         fastest_s, fastest = min(zip(seconds, arguments.peers, strict=False))
-        figure(f"indexing `{name}`{' with AVX2 alone' * arguments.avx2}", seconds[-1], fastest, fastest_s)
+        figure(
+            f"indexing {rounds[0][-1][1]:,} frames of `{name}`{' with AVX2 alone' * arguments.avx2}",
+            seconds[-1],
+            fastest,
+            fastest_s,
+        )
         if "plain-loop" in arguments.peers:
             accuracy[name] = compare(WORK / "out-reelseek", WORK / "out-plain-loop", queries_for(name))
     heading("videos", "mean cosine", "lowest cosine", "SumR", "SumR in float32")

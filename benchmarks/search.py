@@ -7,6 +7,7 @@ rank. Recall is the share of the exact top 10 videos that is found.
 import itertools
 import shutil
 import statistics
+import sys
 
 import faiss
 import lancedb
@@ -123,7 +124,7 @@ def time_lancedb():
     heading("5 million moments", "settings", "search", "recall")
     row("Reelseek", "", shown(ours), f"{wanted:.3f}")
     table = database.create_table("frames", frames(), schema=next(frames()).schema, mode="overwrite")
-    for name, config in {"IVF_RQ": IvfRq, "default": IvfPq}.items():
+    for name, config in {"default": IvfPq, "IVF_RQ": IvfRq}.items():
         table.create_index("vector", config=config(distance_type="dot"), replace=True)
         seconds, share, settings = tuned(table, queries, exact, wanted)
         row(
@@ -145,11 +146,12 @@ def tuned(table, queries, exact, wanted):
             return first_ten((asked.refine_factor(refine) if refine else asked).to_arrow()["video_key"].to_pylist())
 
         seconds, found = one_by_one(search, queries)
+        print(f"tried {probes, limit, refine}: {shown(seconds)}, {recall(found, exact):.3f}", file=sys.stderr)
         return seconds, recall(found, exact), (probes, limit, refine)
 
     trials = []
     for limit, refine in ((1000, None), (1000, 1), (1000, 5), (1000, 25)):
-        for probes in (2048, 512, 384, 256, 192, 128, 64):
+        for probes in (512, 384, 256, 192, 128, 64):
             trials.append(trial(probes, limit, refine))
             if trials[-1][1] < wanted:
                 break

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -29,7 +29,7 @@ def in_order(
     threads: int,
     ahead: Callable[[], int] | None = None,
     stop: Callable[[], None] = lambda: None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Map in threads, holding few results. `ahead` says how many; `stop` ends the calls that are still running."""
     if threads <= 1:
         yield from map(function, items)

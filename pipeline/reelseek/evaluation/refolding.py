@@ -1,13 +1,18 @@
 """Rank videos and choose spans with methods other than the index's, from its stored frames. Nothing is written."""
 
+import threading
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints, rescale
 from reelseek.binding import encoded_bank, with_bank
+from reelseek.cores import in_order, lanes, usable_cores
 from reelseek.errors import BadVideoError
 from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
@@ -19,13 +24,15 @@ from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.ranking import Candidates, merge_ranks, rank_videos, read_ranks
+from reelseek.runners.workers import Workers
 from reelseek.store.banks import to_bank
-from reelseek.store.vectors import Shard, to_shard, to_tables, vector_schemas
+from reelseek.store.vectors import to_shard, to_tables, vector_schemas
 
-FRAMES_AT_ONCE = 8192  # in whole videos, so a longer video comes alone
+FRAMES_AT_ONCE = 4096  # in whole videos, so a longer video comes alone
 PAPER_SPAN = "the paper's best interval"
 
-Video = tuple[list[int], Floats, Floats]  # its rows, frame times and frame vectors
+Video = tuple[list[int], Floats, Floats, float]  # its rows, frame times, frame vectors and duration
+Ranked = tuple[Ints, int, list[int]]  # ranks, the number of moments, and the rows of the videos that failed
 
 
 @dataclass
@@ -49,6 +56,27 @@ def _bank(collection: Collection, method: Method) -> Bank | None:
     return to_bank(encoded_bank(settings)) if settings.bank else None
 
 
+def _embed(video: Video, recipe: Recipe) -> EmbeddedVideo | None:
+    try:
+        return embed_video(*video[1:], recipe)
+    except BadVideoError:
+        return None
+
+
+def _rank(
+    group: dict[int, Video], candidates: Candidates, schema: pa.Schema, trials: list[tuple[Recipe, Floats]]
+) -> list[Ranked]:
+    """Fold the videos, given by key, with each recipe, and rank them as stored for its queries."""
+    results = []
+    for recipe, queries in trials:
+        videos = {key: embedded for key, video in group.items() if (embedded := _embed(video, recipe))}
+        shards = [to_shard(to_tables(videos, {"moments": schema})["moments"])] if videos else []
+        ranks = rank_videos(queries, shards, candidates, recipe.method.top, RANKS[-1])
+        failed = [row for key, video in group.items() if key not in videos for row in video[0]]
+        results.append((ranks, sum(len(video.moments) for video in videos.values()), failed))
+    return results
+
+
 class Refolding:
     """One pass over the frames fills `trials`, and `spans`: per rule, a span for each of the benchmark's pairs."""
 
@@ -60,65 +88,56 @@ class Refolding:
                 self._by_prefix[method.prefix] = collection.encode(queries, method=method)
         self._recipes = {method: Recipe(method, _bank(collection, method)) for method in (*methods, METHODS["paper"])}
         self.trials = {method: Trial(np.zeros((len(queries), 0), np.int64)) for method in methods}
-        pairs, self._candidates = benchmark.pairs, Candidates(collection.keys)
+        pairs = benchmark.pairs
         self.spans: dict[str, Floats] = {name: np.full((len(pairs), 3), np.nan) for name in (PAPER_SPAN, *RULES)}
         self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: places among the pairs, and their queries
         for place, (number, row) in enumerate(pairs):
             self._asked.setdefault(row, []).append((place, number))
 
     def run(self, progress: Progress) -> None:
-        done = 0
-        for group in self._groups():
-            with threadpool_limits(1, "blas"):  # as in indexing: the matrices are too small to share out
-                for method, trial in self.trials.items():
-                    self._rank(group, method, trial)
-                for video in group:
-                    self._choose_spans(video)
-            done += sum(len(rows) for rows, _, _ in group)
-            progress("Ablating", done, len(self._collection))
+        collection, settings, done = self._collection, self._collection.settings, 0
+        assert settings.width
+        schema, candidates = vector_schemas(settings.width, settings.precision)["moments"], Candidates(collection.keys)
+        trials = [(self._recipes[method], self._by_prefix[method.prefix]) for method in self.trials]
+        frames = pc.sum(collection.videos["frame_count"]).as_py()
+        count = max(min(usable_cores(), frames // FRAMES_AT_ONCE), 1)
+        workers, alone = Workers(count) if count > 1 else None, threading.Lock()
 
-    def _groups(self) -> Iterator[list[Video]]:
-        group, frames = list[Video](), 0
-        for video in self._collection.frames(range(len(self._collection))):
-            if group and frames + len(video[1]) > FRAMES_AT_ONCE:
+        def rank(group: dict[int, Video]) -> tuple[dict[int, Video], list[Ranked]]:
+            task = group, candidates.only(np.concatenate([video[0] for video in group.values()])), schema, trials
+            with suppress(BrokenExecutor):  # most likely the memory ran out, and one group at a time needs less
+                if workers:
+                    return group, workers.submit(_rank, *task).result()
+            with alone:
+                return group, _rank(*task)
+
+        ranked = in_order(rank, self._groups(), count, stop=workers.close if workers else lambda: None)
+        with lanes(), closing(ranked):  # as in indexing: the matrices are too small to share out
+            for group, results in ranked:
+                for trial, (ranks, moments, failed) in zip(self.trials.values(), results, strict=True):
+                    trial.ranks, trial.moments = merge_ranks(trial.ranks, ranks, RANKS[-1]), trial.moments + moments
+                    trial.failed += [collection.uris[row] for row in failed]
+                for video in group.values():
+                    self._choose_spans(video)
+                    done += len(video[0])
+                progress("Ablating", done, len(collection))
+
+    def _groups(self) -> Iterator[dict[int, Video]]:
+        collection, group, held = self._collection, dict[int, Video](), 0
+        for rows, times_s, frames in collection.frames(range(len(collection))):
+            if group and held + len(frames) > FRAMES_AT_ONCE:
                 yield group
-                group, frames = [], 0
-            group.append(video)
-            frames += len(video[1])
+                group, held = {}, 0
+            group[int(collection.keys[rows[0]])] = rows, times_s, frames, collection.durations_s[rows[0]]
+            held += len(frames)
         yield group
 
-    def _embed(self, video: Video, method: Method) -> EmbeddedVideo | None:
-        rows, times_s, frames = video
-        try:
-            return embed_video(times_s, frames, self._collection.durations_s[rows[0]], self._recipes[method])
-        except BadVideoError:
-            return None
-
-    def _as_stored(self, videos: dict[int, EmbeddedVideo]) -> Shard:
-        settings = self._collection.settings
-        assert settings.width
-        schema = vector_schemas(settings.width, settings.precision)["moments"]
-        return to_shard(to_tables(videos, {"moments": schema})["moments"])
-
-    def _rank(self, group: list[Video], method: Method, trial: Trial) -> None:
-        keys, videos = self._collection.keys, {}
-        for video in group:
-            if embedded := self._embed(video, method):
-                videos[int(keys[video[0][0]])] = embedded
-                trial.moments += len(embedded.moments)
-            else:
-                trial.failed += [self._collection.uris[row] for row in video[0]]
-        if videos:
-            queries, shard = self._by_prefix[method.prefix], self._as_stored(videos)
-            ranks = rank_videos(queries, [shard], self._candidates, method.top, RANKS[-1])
-            trial.ranks = merge_ranks(trial.ranks, ranks, RANKS[-1])
-
     def _choose_spans(self, video: Video) -> None:
-        rows, times_s, frames = video
+        rows, times_s, frames, duration_s = video
         if not (asked := [pair for row in rows for pair in self._asked.get(row, [])]):
             return
-        units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, self._collection.durations_s[rows[0]])
-        paper = self._embed(video, METHODS["paper"])
+        units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, duration_s)
+        paper = _embed(video, self._recipes[METHODS["paper"]])
         for place, number in asked:
             similarities = units @ (query := self._by_prefix[None][number])
             for name, rule in RULES.items():

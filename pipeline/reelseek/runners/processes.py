@@ -1,43 +1,24 @@
 """Run a stage that decodes nothing on this machine: in the caller's thread, or in a process on each core."""
 
-import os
-import signal
-import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from importlib import import_module
-from typing import Any
 
 from reelseek.cores import usable_cores
 from reelseek.runners.batches import Item, Stage, Stored, divide, store_batch
 from reelseek.runners.outcome import Outcome
+from reelseek.runners.workers import Workers
 from reelseek.store.generation import Generation
 
 TURN_S = 0.2
 TRIAL = 32  # videos at most, which show how long the rest would take
 PROCESSES_FROM_S = 5.0  # they take a second or two to start
 BATCH_S = 5.0  # what an interrupted run may lose on each core
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
-
-
-def _serve(driver: int) -> None:
-    """Ctrl-C is for the driver to act on. Should that be killed, nothing else would end this process."""
-
-    def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(TURN_S)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 class StageRunner:
-    """The arithmetic of a short video is mostly Python's own, so threads would not share it out."""
-
     frames_encoded = 0
 
     def __init__(self, stage: Stage, items: list[Item], generation: Generation) -> None:
@@ -46,7 +27,7 @@ class StageRunner:
         tried = min(len(items) // (4 * self._cores) + 1, TRIAL)
         self._inline: Iterator[Outcome] | None = stage(items[:tried])
         self._untried, self._done, self._total, self._spent_s = items[tried:], 0, len(items), 0.0
-        self._pool: Any = None
+        self._pool: Workers | None = None
         self._waiting, self._running = deque[list[Item]](), dict[Future[Stored], list[Item]]()
 
     def collect(self) -> list[Outcome]:
@@ -64,7 +45,7 @@ class StageRunner:
     def close(self) -> None:
         self._inline = None  # which closes a generator, and the files it has open
         if self._pool:
-            self._pool.shutdown(kill_workers=True)
+            self._pool.close()
 
     def _take_turn(self) -> list[Outcome]:
         assert self._inline
@@ -85,10 +66,8 @@ class StageRunner:
         return outcomes
 
     def _start(self, items: list[Item]) -> None:
-        from loky import ProcessPoolExecutor  # multiprocessing's would run the caller's script again in each process
-
         self._inline, self._waiting = None, deque(divide(items, self._cores, int(BATCH_S / self._each_s(items))))
-        self._pool = ProcessPoolExecutor(self._cores, env=ONE_THREAD, initializer=_serve, initargs=(os.getpid(),))
+        self._pool = Workers(self._cores)
 
     def _each_s(self, untried: list[Item]) -> float:
         return max(self._spent_s / (self._total - len(untried)), 1e-6)
@@ -96,11 +75,9 @@ class StageRunner:
     def _from_processes(self, wait_s: float) -> list[Outcome]:
         generation = self._generation
         try:
-            while self._waiting and len(self._running) < 2 * self._cores:
+            while self._pool and self._waiting and len(self._running) < 2 * self._cores:
                 keys = [generation.new_key() for _ in self._waiting[0]]
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "lance is not fork-safe")  # it forks only to start a program
-                    task = self._pool.submit(store_batch, self._stage, self._waiting[0], keys, generation.target)
+                task = self._pool.submit(store_batch, self._stage, self._waiting[0], keys, generation.target)
                 self._running[task] = self._waiting.popleft()
             for task in wait(self._running, wait_s, FIRST_COMPLETED).done:
                 stored = task.result()
