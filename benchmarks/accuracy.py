@@ -34,7 +34,7 @@ def compare(index_folder, reference_folder, queries):
     names, vectors = saved["names"], saved["vectors"]
     snapshot = Snapshot(index_folder, latest_root(index_folder))
     labels = dict(zip(snapshot.videos["video_key"].to_pylist(), snapshot.videos["video_id"].to_pylist(), strict=True))
-    cosines = []
+    cosines, queries = [], [query for query in queries if query[1] in labels.values()]
     with h5py.File(reference_folder / "frames.h5", "w") as features:
         for key, _, ours in snapshot.frames(list(labels)):
             features[labels[key]] = theirs = vectors[names == labels[key]]
