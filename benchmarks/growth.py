@@ -86,7 +86,7 @@ def time_long():
     homes = np.concatenate(mixtures.real_videos()[len(clips) :])
     captions = [(text, name) for text, name in queries_for("msrvtt") if len(clips[name]) >= 5][:PLANTED]
     heading("hours", "index --features", "memory", "MB per hour", "warm search", "IoU of 0.5 or more", "mean IoU")
-    for hours in (1, 10, 100):
+    for hours in (1, 10):
         frames = np.resize(homes, (hours * 3600, homes.shape[1])).astype(np.float16)
         starts = np.linspace(10, len(frames) - 20, PLANTED).astype(int)
         for start, (_, name) in zip(starts, captions, strict=True):

@@ -164,7 +164,7 @@ def time_threshold():
     """Where the vector index starts to pay."""
     heading("moments", "scan", "vector index", "scan, cold command", "vector index, cold command")
     queries, vector_index.INDEX_FROM = mixtures.query_vectors()[:20], 1
-    for moments in (50_000, 100_000, 200_000):
+    for moments in (50_000, 200_000):
         index, how = mixtures.index_of(moments), (["--exact"], [])
         warm = [one_by_one(searching(index, exact=bool(exact)), queries)[0] for exact in how]
         command = [*REELSEEK, "search", "a dog catches a ball", "--index", index.path, "--json"]
