@@ -82,9 +82,17 @@ def write_features(file, videos):
 
 @contextmanager
 def as_from_video():
-    """Features are stored as float32. Within this, a new index takes the float16 that video would give it."""
-    fit = job.fit_features
-    with patch.object(job, "fit_features", lambda *arguments: replace(fit(*arguments), precision="float16")):
+    """Features are stored as float32. Within this, an index takes the float16 that video would give it."""
+    choose, fit = job.choose_settings, job.fit_features
+
+    def chosen(root, *rest):
+        wide = root and replace(root, settings=replace(root.settings, precision="float32"))
+        return replace(choose(wide, *rest), precision="float16")
+
+    def fitted(*arguments):
+        return replace(fit(*arguments), precision="float16")
+
+    with patch.multiple(job, choose_settings=chosen, fit_features=fitted):
         yield
 
 
