@@ -86,8 +86,9 @@ def test_a_stopped_run_keeps_what_was_finished(tmp_path, many, tiny_model, stop)
     index, every_s = reelseek.Index(tmp_path / "index"), 0.2 if stop == signal.SIGKILL else 1000
     script = f"""
 import reelseek.indexing.job as job, reelseek.indexing.run as run, reelseek.cli.main as cli
-run.COMMIT_EVERY_S, record = {every_s}, job.record
-job.record = lambda *arguments: (record(*arguments), print(flush=True))[0]
+import time, reelseek.runners.local as local
+run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS, record = {every_s}, 10, 2, job.record
+job.record = lambda *arguments: (record(*arguments), print(flush=True), time.sleep(0.2))[0]  # so it cannot finish first
 cli.run()"""
     command = [sys.executable, "-c", script, "index", many, "--index", index.path, "--model", tiny_model]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as job:
