@@ -32,7 +32,7 @@ def compare(index_folder, reference_folder, queries):
     """Mean and lowest cosine, and SumR from our frames and from the reference's."""
     saved = np.load(reference_folder / "frames.npz")
     names, vectors = saved["names"], saved["vectors"]
-    snapshot = Snapshot(index_folder, latest_root(index_folder))
+    snapshot = Snapshot(str(index_folder), latest_root(str(index_folder)))
     labels = dict(zip(snapshot.videos["video_key"].to_pylist(), snapshot.videos["video_id"].to_pylist(), strict=True))
     cosines, queries = [], [query for query in queries if query[1] in labels.values()]
     with h5py.File(reference_folder / "frames.h5", "w") as features:
