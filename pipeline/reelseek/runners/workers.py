@@ -33,6 +33,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         from loky import ProcessPoolExecutor  # multiprocessing's would run the caller's script again in each process
 
+        warnings.filterwarnings("ignore", "A worker was restarted while")  # loky takes a large batch for a leak
         self._pool = ProcessPoolExecutor(count, env=ONE_THREAD, initializer=_serve, initargs=(os.getpid(),))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "lance is not fork-safe")  # it forks only to start a program
