@@ -4,7 +4,7 @@ from argparse import SUPPRESS, Action, ArgumentParser
 from functools import partial
 from typing import Any, NoReturn
 
-from reelseek.cli import evaluation, grounding
+from reelseek.cli import evaluation, grounding, serve
 from reelseek.cli.common import add_grounding, add_ray
 from reelseek.method.settings import METHODS
 
@@ -70,23 +70,25 @@ def build_parser() -> ArgumentParser:
         asking.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
         add_grounding(asking)
 
-    serve = command("serve", "search and watch in a browser, and answer programs over HTTP")
-    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on; beyond loopback, with a token")
-    serve.add_argument("--port", type=int, default=8300, metavar="N", help="default 8300; 0 takes any free port")
-    serve.add_argument(
-        "--allow-host", action="append", default=[], metavar="NAME", help="also answer to this name; may repeat"
-    )
-    add_grounding(serve, threshold=False)
-
+    serve.add_commands(command)
     grounding.add_commands(command)
     subjects = command("evaluate", "score results").add_subparsers(dest="subject", metavar="SUBJECT", required=True)
     evaluation.add_evaluation(partial(command, under=subjects))
     grounding.add_evaluation(partial(command, under=subjects))
     evaluation.add_commands(command)
     command("status", "show what the index holds, and what failed")
+    verify = command("verify", "check every file of the index")
+    verify.add_argument(
+        "--repair",
+        action="store_true",
+        help="keep what is sound, rebuild what can be derived, and leave the rest to the next run",
+    )
     remove = command("remove", "take videos out of the index and keep them out")
     remove.add_argument("targets", nargs="+", metavar="VIDEO", help="a path, a folder or a video_id")
     remove.add_argument("--undo", action="store_true", help="let the next index run bring them back")
+    remove.add_argument(
+        "--purge", action="store_true", help="also erase them at once from every version, run record and vector index"
+    )
     command("demo", "index sample footage in ./reelseek-demo and search it")
     return parser
 

@@ -13,7 +13,7 @@ from reelseek.api import Index
 from reelseek.cli import display
 from reelseek.cli.bars import progress_bars
 from reelseek.cli.common import DONE, SOME_FAILED, given
-from reelseek.errors import ReelseekError, UsageError
+from reelseek.errors import UsageError
 from reelseek.grounding.results import GroundedHit
 from reelseek.indexing.report import Report
 from reelseek.media.entries import printable
@@ -70,23 +70,6 @@ def search(arguments: Namespace) -> int:
             display.show_clips(clips, arguments.clips)
     ungrounded = any(isinstance(hit, GroundedHit) and hit.grounding_error for hit in hits)
     return SOME_FAILED if ungrounded or any(clip.error for clip in clips) else DONE
-
-
-def serve(arguments: Namespace) -> int:
-    try:
-        from reelseek.web.server import Server
-    except ModuleNotFoundError as error:
-        raise ReelseekError(f"serve needs an extra: pip install 'reelseek[web]' ({error})") from error
-
-    index = open_index(arguments)
-    server = Server(str(index.path), **given(arguments, "host", "port", "allow_host", "ground", "ground_top"))
-    if arguments.json:
-        print(json.dumps({"url": server.url, "token": server.made_token}), flush=True)
-    else:
-        link = server.url + (f"#token={server.made_token}" if server.made_token else "")
-        display.complain(f"Serving {index.path} at {link}\nPress Ctrl-C to stop.")
-    server.run()
-    return DONE
 
 
 def retrieve(arguments: Namespace) -> int:
