@@ -15,6 +15,7 @@ from reelseek.errors import BadVideoError
 from reelseek.media import sound
 from reelseek.media.clock import Packet
 from reelseek.media.container import Container
+from reelseek.media.export_mark import mark_as_export
 from reelseek.media.originals import Original
 from reelseek.media.pictures import copy_colour_tags, is_hdr
 from reelseek.media.stretches import Stretches, progressive
@@ -33,6 +34,7 @@ def write_clip(original: Original, start_s: float, end_s: float, path: str, on_p
     """An errand. The clip's clock starts at `start_s`, on the frame that is on screen then."""
     with av.open(f"file:{path}", "w", "mp4", options={"movflags": "faststart"}) as output:
         _transcode(Stretches(original, on_progress, threads=0), start_s, end_s, output, as_part=False)
+    mark_as_export(path)
 
 
 def make_part(original: Original, number: int, on_progress: Callable[[], None]) -> bytes:
