@@ -70,7 +70,7 @@ def test_a_benchmarks_reversed_interval_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", "query,file\nx,a", "no 'video_id' column; it begins: query,file"),
+        ("a.csv", "query,clip\nx,a", "no 'video_id' column; it begins: query,clip"),
         ("a.csv", "query,video_id\n", "holds no labels"),
         ("a.csv", "query,video_id\nx,", "row 2: no video is named"),
         ("a.csv", "query,video_id,start,end\nx,a,5,4", r"row 2: the interval \[5, 4\] must keep to"),
@@ -81,9 +81,9 @@ def test_a_benchmarks_reversed_interval_is_kept(tmp_path):
         ("a.jsonl", '{"query": "x", "video_id": "a", "gt_intervals": [[1, 2, 3]]}', r"\[start, end\] pairs"),
         ("a.jsonl", '{"query": ["x"], "video_id": "a"}', "expected text"),
         ("a.json", '{"v": {"sentences": ["x"], "timestamps": []}}', "video 'v': expected the lists"),
-        ("a.json", "{", "cannot read"),
+        ("a.json", "{", "row 1: not valid JSON"),
         ("a.txt", "just a sentence", "row 1: expected 'VIDEO START END##sentence'"),
-        ("a.xlsx", "", "labels must be a .jsonl"),
+        ("a.xlsx", "", "not a workbook"),
     ],
 )
 def test_bad_labels_are_refused_with_the_cause(tmp_path, name, text, message):

@@ -1,6 +1,5 @@
 """Read labels: users' own tables, and the annotation files of the public benchmarks."""
 
-import ast
 import os
 import re
 from collections import Counter
@@ -14,14 +13,16 @@ from reelseek.errors import ReelseekError
 from reelseek.grounding.files import MAX_INTERVALS, is_number
 from reelseek.grounding.intervals import Interval
 from reelseek.media.entries import locate, printable
-from reelseek.media.spellings import AmbiguousError, typed
 from reelseek.places.clients import check_reachable
-from reelseek.tabular import TABLE_SUFFIXES, TEXT_SUFFIXES, Record, column_name, read_json, read_records
+from reelseek.tabular.column_types import as_list, as_name
+from reelseek.tabular.headings import FILE, QUERY, QUERY_ID
+from reelseek.tabular.numbers import Numbers, read_numbers
+from reelseek.tabular.reader import WORKBOOK_SUFFIXES, naming_faults, read_json, read_table, suffix_of
+from reelseek.tabular.table import Record, Table, column_name, find_columns
+from reelseek.tabular.text import as_typed
 
 # Ours first; then those of TVR and QVHighlights, and others that are common.
-VIDEO = ("video_id", "video_ids", "vid_name", "vid", "video", "uri")
-QUERY = ("query", "desc", "caption", "sentence", "text", "description")
-QUERY_ID = ("query_id", "desc_id", "qid")
+VIDEO = ("video_id", "video_ids", "vid_name", "vid", "video", *FILE)
 INTERVALS = ("gt_intervals", "ts", "relevant_windows")
 START, END = (
     tuple(edge + unit for unit in ("_s", "", "_time", "_sec", "_seconds", "_time_s")) for edge in ("start", "end")
@@ -48,14 +49,16 @@ def read_labels(location: str | os.PathLike[str]) -> list[Label]:
     check_reachable(path := locate(location))
     rows, separator = _read_rows(path)
     labels, numbered = dict[str, Label](), set[str]()
-    try:
-        numbers = _spelled_times([record for _, record in rows], separator)
-    except AmbiguousError as error:
-        raise ReelseekError(f"{path}: {error}; write times with a decimal point in a comma-separated file") from error
+    with naming_faults(path):
+        times = [_value(record, names) for _, record in rows for names in (START, END)]
+        numbers = _spelled_times(times, separator)
+        if suffix_of(path) in WORKBOOK_SUFFIXES:
+            _refuse_whole_minutes(times)
     for position, (place, record) in enumerate(rows):
         try:
             query_id = _name(_value(record, QUERY_ID))
             text = _name(next((record[name] for name in QUERY if name in record), None))
+            text = text and as_typed(text)
             if query_id is None:
                 numbered.add(query_id := str(position))
             if query_id in labels and (query_id in numbered or labels[query_id].text != text):
@@ -75,51 +78,58 @@ def video_names(labels: Iterable[Label]) -> list[str]:
 
 
 def _read_rows(path: str) -> tuple[list[Row], str | None]:
-    """With the separator, if the file is CSV."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in TABLE_SUFFIXES:
-        records, separator = read_records(path, *VIDEO)
-        return [(f"row {number}", record) for number, record in records], separator
-    if suffix in {*TEXT_SUFFIXES, ".json"}:
-        return list((_json_rows if suffix == ".json" else _text_rows)(path)), None
-    raise ReelseekError(f"{path}: labels must be a .jsonl, .csv, .tsv, .parquet, .json or .txt file")
+    """With the table's separator."""
+    if suffix_of(path) == ".json" and len(values := read_json(path)) == 1 and _is_keyed_by_video(values[0]):
+        return list(_activitynet_rows(values[0], path)), None
+    table = read_table(path, VIDEO)
+    return list(_table_rows(table) if table.headed else _text_rows(table, path)), table.separator
 
 
-def _text_rows(path: str) -> Iterator[Row]:
+def _table_rows(table: Table) -> Iterator[Row]:
+    """Give each column that has a meaning its usual spelling, and drop the others."""
+    known = (*VIDEO, *QUERY, *QUERY_ID, *INTERVALS, *START, *END)
+    columns = {name: found[0] for name in known if (found := find_columns(table.columns, [name]))}
+    if "id" in columns:
+        ids = list(map(str, table.values(columns["id"])))
+        if len(set(ids)) < len(set(zip(ids, map(str, table.values(table.column(QUERY))), strict=True))):
+            del columns["id"]  # different queries share one, so it numbers something else, such as the videos
+    for number, record in table.rows:
+        yield f"row {number}", {name: record[column] for name, column in columns.items() if column in record}
+
+
+def _text_rows(table: Table, path: str) -> Iterator[Row]:
     """Charades-STA's lines, which are given the ids that they have in the PRVR layout; or that layout's own."""
     seen = Counter[str]()
-    for number, record in read_records(path, "line")[0]:
-        if match := PRVR_LINE.fullmatch(record["line"]):
+    for number, record in table.rows:
+        line = record[VIDEO[0]]
+        if match := PRVR_LINE.fullmatch(line):
             yield f"row {number}", dict(zip(("query_id", "video_id", "query"), match.groups(), strict=True))
-        elif match := CHARADES_LINE.fullmatch(record["line"]):
+        elif match := CHARADES_LINE.fullmatch(line):
             video, start, end, text = match.groups()
             yield f"row {number}", _published(video, seen[video], text, [start, end])
             seen[video] += 1
         else:
             raise ReelseekError(
                 f"{path}, row {number}: expected 'VIDEO START END##sentence' or 'VIDEO#enc#N sentence', found "
-                f"'{record['line'][:60]}'; a table with headings must be named .csv or .tsv"
+                f"'{line[:60]}'; a table needs a header with a '{VIDEO[0]}' column"
             )
 
 
-def _json_rows(path: str) -> Iterator[Row]:
-    """ActivityNet Captions, or a list of records."""
-    content = read_json(path)
-    if not isinstance(content, dict | list):
-        raise ReelseekError(f"{path} must hold a list of records, or an object keyed by video id")
-    for key, entry in content.items() if isinstance(content, dict) else enumerate(content, 1):
-        record = {column_name(name): value for name, value in entry.items()} if isinstance(entry, dict) else {}
-        if isinstance(content, list):
-            yield f"record {key}", record
-            continue
+def _is_keyed_by_video(content: Any) -> bool:
+    return isinstance(content, dict) and all(isinstance(entry, dict) for entry in content.values())
+
+
+def _activitynet_rows(content: dict[str, Record], path: str) -> Iterator[Row]:
+    for key, entry in content.items():
+        record = {column_name(name): value for name, value in entry.items()}
         sentences, times = record.get("sentences"), record.get("timestamps")
         if not (isinstance(sentences, list) and isinstance(times, list) and len(sentences) == len(times)):
             raise ReelseekError(
                 f"{path}, video '{key}': expected the lists 'sentences' and 'timestamps', of one length, as in "
-                "ActivityNet Captions; a file with a record on each line must be named .jsonl"
+                "ActivityNet Captions"
             )
         for number, (text, interval) in enumerate(zip(sentences, times, strict=True)):
-            yield f"video '{key}'", _published(str(key), number, text, interval)
+            yield f"video '{key}'", _published(key, number, text, interval)
 
 
 def _published(video: str, number: int, text: Any, interval: Any) -> Record:
@@ -131,31 +141,18 @@ def _value(record: Record, names: Iterable[str]) -> Any:
 
 
 def _name(value: Any) -> str | None:
-    """A spreadsheet or a data frame may have turned a whole number into a float."""
-    if isinstance(value, list | dict | bytes):
-        raise ValueError(f"expected text, found {str(value)[:60]}")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return None if value is None else printable(str(value)).strip() or None
-
-
-def _unpacked(value: Any) -> Any:
-    """A list that a CSV cell spells as JSON or Python does."""
-    if isinstance(value, str) and value.startswith(("[", "(")):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return ast.literal_eval(value)
-    return value
+    return (name := as_name(value)) and printable(name)
 
 
 def _videos(record: Record) -> list[str]:
-    given = _unpacked(_value(record, VIDEO))
+    given = as_list(_value(record, VIDEO))
     if videos := [name for name in map(_name, given if isinstance(given, list | tuple) else [given]) if name]:
         return videos
     raise ValueError("no video is named; give 'video_id' or 'video_ids'")
 
 
-def _intervals(record: Record, numbers: dict[str, Any]) -> list[Interval]:
-    given = _unpacked(_value(record, (PUBLISHED, *INTERVALS)))
+def _intervals(record: Record, numbers: Numbers) -> list[Interval]:
+    given = as_list(_value(record, (PUBLISHED, *INTERVALS)))
     if given is None:
         start, end = _value(record, START), _value(record, END)
         if (start is None) != (end is None):
@@ -174,15 +171,22 @@ def _intervals(record: Record, numbers: dict[str, Any]) -> list[Interval]:
     return intervals
 
 
-def _spelled_times(records: list[Record], separator: str | None) -> dict[str, Any]:
+def _spelled_times(times: list[Any], separator: str | None) -> Numbers:
     """The start and end cells as numbers. They are read together, since one `1,5` tells what `1,125` means."""
-    cells = (_value(record, names) for record in records for names in (START, END))
-    texts = [cell for cell in dict.fromkeys(filter(lambda c: isinstance(c, str), cells)) if NUMERAL.fullmatch(cell)]
+    texts = list(dict.fromkeys(time for time in times if isinstance(time, str) and NUMERAL.fullmatch(time)))
     either_mark = separator == ";" or any("," in text for text in texts)
-    return dict(zip(texts, typed(texts, ";" if either_mark else ","), strict=True))
+    return read_numbers(texts, ";" if either_mark else ",") or {}
 
 
-def _seconds(value: Any, numbers: dict[str, Any]) -> float:
+def _refuse_whole_minutes(times: list[Any]) -> None:
+    """A spreadsheet stores a typed 1:04 as an hour and four minutes, which leaves every time without seconds."""
+    clocks = [clock for time in times if time and (clock := CLOCK.fullmatch(time)) and clock[1]]
+    latest = max((clock[0] for clock in clocks), default="")
+    if latest.strip("0:") and all(clock[3] == "00" for clock in clocks):
+        raise ValueError(f"the time {latest} may have been typed as minutes and seconds; write the times as seconds")
+
+
+def _seconds(value: Any, numbers: Numbers) -> float:
     if isinstance(value, str) and (clock := CLOCK.fullmatch(value.strip())):
         hours, minutes, seconds = clock.groups("0")
         return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))

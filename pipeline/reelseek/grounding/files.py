@@ -1,4 +1,4 @@
-"""Reading and writing the JSON-lines files of requests and predictions."""
+"""Read and write the files of requests and predictions."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.intervals import Interval
 from reelseek.places.addresses import Location
 from reelseek.places.files import replace_file
-from reelseek.tabular import Record, read_records
+from reelseek.tabular import Record, Table
 
 T = TypeVar("T")
 
@@ -24,14 +24,12 @@ def on_disk(location: Location) -> Path:
     return Path(location).expanduser()
 
 
-def read_lines(path: Path, convert: Callable[[str, Record], T]) -> dict[str, T]:
-    """Each line by its id, in order. `convert` refuses a line with a ValueError, and one bad line refuses the file."""
-    if path.suffix.lower() not in {".jsonl", ".ndjson"}:
-        raise ReelseekError(f"{path} must be a .jsonl file, with one JSON object on each line")
+def rows_by_id(table: Table, path: Path, convert: Callable[[str, Record], T]) -> dict[str, T]:
+    """Convert each row, in order. `convert` refuses a row with a ValueError, and one bad row refuses the file."""
     rows: dict[str, T] = {}
-    for number, record in read_records(path, "request_id")[0]:
+    for number, record in table.rows:
         try:
-            given = record["request_id"]
+            given = required(record, "request_id")
             if isinstance(given, bool) or not isinstance(given, str | int | float) or not str(given).strip():
                 raise ValueError(f"request_id must be text or a number, not {shown(given)}")
             if str(given) in rows:
@@ -44,8 +42,14 @@ def read_lines(path: Path, convert: Callable[[str, Record], T]) -> dict[str, T]:
     return rows
 
 
+def required(record: Record, name: str) -> Any:
+    if name not in record:
+        raise ValueError(f"no '{name}' column; found {', '.join(record)}")
+    return record[name]
+
+
 def shown(value: Any) -> str:
-    return json.dumps(value)[:80]
+    return json.dumps(value, default=str)[:80]
 
 
 def is_number(value: Any) -> bool:
@@ -76,7 +80,7 @@ def intervals_of(record: Record, name: str, duration_s: float | None) -> list[In
 
 
 def as_line(record: Record) -> str:
-    return json.dumps(record) + "\n"
+    return json.dumps(record, default=str) + "\n"
 
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.files import duration_of, intervals_of, is_number, read_lines, shown
+from reelseek.grounding.files import duration_of, intervals_of, is_number, rows_by_id, shown
 from reelseek.grounding.intervals import Interval, survivors
 from reelseek.grounding.requests import Request, read_requests
 from reelseek.grounding.work import Prediction
-from reelseek.tabular import Record
+from reelseek.tabular import Record, read_table
+from reelseek.tabular.reader import JSON_SUFFIXES, suffix_of
 
 CONFIDENCE = "predicted_span_correctness_probability"
 LIKELIHOODS = "span_log_likelihoods"
@@ -102,7 +103,9 @@ def column(record: Record, name: str, candidates: list[Interval], failed: bool) 
 
 def read_predictions(path: Path, requests: Path | None = None) -> list[Saved]:
     """`requests` supplies the ground truth and the videos, and must agree with whatever the predictions state."""
-    rows = read_lines(path, as_saved)
+    if suffix_of(path) not in {*JSON_SUFFIXES, ".parquet"}:
+        raise ReelseekError(f"{path}: predictions must be a .jsonl, .json or .parquet file")
+    rows = rows_by_id(read_table(path, ["request_id"]), path, as_saved)
     if requests is None:
         return list(rows.values())
     asked = read_requests(requests)

@@ -10,13 +10,19 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.entries import Entry, locate, printable, to_path, to_uri
-from reelseek.media.spellings import AmbiguousError, typed
-from reelseek.places.addresses import is_remote, split_address
-from reelseek.tabular import TEXT_SUFFIXES, read_records
+from reelseek.errors import ReelseekError
+from reelseek.media.entries import Entry, printable, to_uri
+from reelseek.media.listed_paths import ListedPaths, file_column
+from reelseek.places.addresses import is_remote
+from reelseek.tabular.column_types import as_name, typed
+from reelseek.tabular.delimited import refuse_columns
+from reelseek.tabular.headings import FILE
+from reelseek.tabular.reader import naming_faults, read_table
+from reelseek.tabular.table import Table, column_name, find_columns
+from reelseek.tabular.text import as_typed
 
 LOOKS_AT_ONCE = 32
+TOTALS = {"total", "totals", "grand total", "sum"}  # what a spreadsheet's last row may have in place of a path
 
 
 def read_manifest(path: str, here: str = "") -> Iterator[Entry]:
@@ -31,45 +37,39 @@ def look_at_all(entries: Iterator[Entry]) -> Iterator[Entry]:
 
 
 def _entries(path: str, here: str) -> Iterator[Entry]:
-    suffix = os.path.splitext(path)[1].lower()
-    records, separator = read_records(path, "uri")
-    if suffix in TEXT_SUFFIXES:
-        lines = ((number, record["uri"].strip('"')) for number, record in records)
-        records = [(number, {"uri": line}) for number, line in lines if line.lower() != "uri" and line[:2] != "# "]
-    names = dict.fromkeys(name for _, record in records for name in record if name not in ("uri", "video_id"))
-    columns = {}
-    for name in names:
+    table, files, source = read_table(path, FILE), ListedPaths([os.path.dirname(path), here]), to_uri(path)
+    with naming_faults(path):
+        refuse_columns(table, "uri, video_id")
+    uris, ids = file_column(table, "uri"), table.column(["video_id"])
+    if table.rows and _is_total(table.rows[-1][1].get(uris), files):
+        del table.rows[-1]
+    columns = {name: _column(table, name, path) for name in table.columns if name not in (uris, ids)}
+    for position, (number, record) in enumerate(table.rows):
+        if not isinstance(uri := record.get(uris), str) or not uri.strip():
+            raise ReelseekError(f"{path}, row {number}: '{uris}' must be a file's path, not {uri or 'empty'}")
+        if not table.headed and _is_remark(uri):
+            continue
         try:
-            columns[name] = typed([record.get(name) for _, record in records], separator)
-        except AmbiguousError as error:
-            advice = "write dates as YYYY-MM-DD, and numbers with a decimal point in a comma-separated file"
-            raise ReelseekError(f"{path}, column '{name}': {error}; {advice}") from error
-    for position, (number, record) in enumerate(records):
-        uri, label = record["uri"], record.get("video_id")
-        if not isinstance(uri, str) or not uri.strip():
-            raise ReelseekError(f"{path}, row {number}: 'uri' must be a file's path, not {uri or 'empty'}")
-        try:
-            file = _locate(uri.strip(), os.path.dirname(path), here)
-        except (UsageError, UnicodeError) as error:
+            file, label = files.locate(uri.strip()), as_name(record.get(ids))
+        except ValueError as error:
             raise ReelseekError(f"{path}, row {number}: {error}") from error
-        yield Entry(
-            file,
-            source=to_uri(path),
-            label=None if label is None else str(label),
-            metadata={name: _plain(values[position]) for name, values in columns.items()},
-        )
+        yield Entry(file, source, label=label, metadata={name: values[position] for name, values in columns.items()})
 
 
-def _locate(uri: str, folder: str, here: str) -> str:
-    """A relative path starts at the manifest; where nothing lies there, at the working directory."""
-    path = os.path.expanduser(to_path(uri))
-    if is_remote(folder) and "://" not in path and not os.path.isabs(path):
-        bucket, key = split_address(folder)
-        return locate(bucket + os.path.normpath(os.path.join("/", key, path)))
-    if "://" in path:
-        return locate(path)
-    beside, working = os.path.join(folder, path), os.path.join(here, path)
-    return locate(working if not os.path.lexists(beside) and os.path.exists(working) else beside)
+def _is_remark(line: str) -> bool:
+    """Tell a comment or a heading from a path, in a manifest of plain lines."""
+    return line.startswith("# ") or (set(line).isdisjoint("./") and bool(find_columns([column_name(line)], FILE)))
+
+
+def _is_total(uri: Any, files: ListedPaths) -> bool:
+    return isinstance(uri, str) and uri.lower().rstrip(":") in TOTALS and not os.path.lexists(files.locate(uri))
+
+
+def _column(table: Table, name: str, path: str) -> list[Any]:
+    try:
+        return [None if value is None else _plain(value) for value in typed(table.values(name), table.separator)]
+    except ValueError as error:
+        raise ReelseekError(f"{path}, column '{name}': {error}") from error
 
 
 def _plain(value: Any) -> Any:
@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, datetime):
         return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-    if value is None or isinstance(value, date) or (isinstance(value, int) and abs(value) < 1 << 63):
+    if isinstance(value, date) or (isinstance(value, int) and abs(value) < 1 << 63):
         return value
     nested = isinstance(value, list | dict)
-    return printable(json.dumps(value, ensure_ascii=False, default=str) if nested else str(value))
+    return as_typed(printable(json.dumps(value, ensure_ascii=False, default=str) if nested else str(value).strip()))

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,12 @@ from reelseek.media.entries import locate, printable
 from reelseek.media.features import is_hdf5, read_vectors
 from reelseek.places.addresses import is_remote
 from reelseek.places.clients import check_reachable
-from reelseek.tabular import Record, read_records
+from reelseek.tabular.column_types import as_name
+from reelseek.tabular.delimited import refuse_columns
+from reelseek.tabular.headings import QUERY, QUERY_ID
+from reelseek.tabular.reader import naming_faults, read_table, suffix_of
+from reelseek.tabular.table import Table, column_name
+from reelseek.tabular.text import as_typed
 
 MAX_CHARACTERS = 10_000  # far beyond any encoder's context; the rest is not even tokenised
 VECTORS_AT_ONCE = 4096
@@ -64,7 +69,8 @@ def as_queries(given: QueryInput) -> Queries:
     if isinstance(given, Mapping):
         given = [{"query_id": query_id, "query": query} for query_id, query in given.items()]
     records = [item if isinstance(item, Mapping) else {"query": item} for item in given]
-    return _from_records([(f"query {position}", dict(record)) for position, record in enumerate(records)])
+    rows = [{column_name(str(name)): value for name, value in record.items()} for record in records]
+    return _from_table(Table(list({name: None for row in rows for name in row}), list(enumerate(rows))), "query")
 
 
 def _from_file(path: str) -> Queries:
@@ -74,28 +80,34 @@ def _from_file(path: str) -> Queries:
     if is_hdf5(path):
         ids, vectors, backbone = read_vectors(path)
         queries = Queries(ids, vectors=_unit(vectors, ids), backbone=backbone and str(backbone))
-    elif os.path.splitext(path)[1].lower() in {".json", ".xlsx", ".xls", ".npy", ".npz"}:
-        raise ReelseekError(f"{path}: queries must be text, CSV, JSONL, Parquet or HDF5")
+    elif suffix_of(path) in {".npy", ".npz"}:
+        raise ReelseekError(f"{path}: query vectors must be in an HDF5, JSON or Parquet file")
     else:
-        records, _ = read_records(path, "query")
-        try:
-            queries = _from_records([(f"row {number}", record) for number, record in records])
-        except UsageError as error:
-            raise ReelseekError(f"{path}: {error}") from error
+        table = read_table(path, QUERY)
+        with naming_faults(path):
+            refuse_columns(table, "query_id, query")
+            if not table.headed and table.rows and column_name(table.rows[0][1]["query"]) in ("query", "queries"):
+                del table.rows[0]
+            queries = _from_table(table, "row")
+        queries = replace(queries, texts=queries.texts and [as_typed(text) for text in queries.texts])
     if not len(queries):
         raise ReelseekError(f"{path} holds no queries")
     return queries
 
 
-def _from_records(records: list[tuple[str, Record]]) -> Queries:
-    ids = [str(n if r.get("query_id") in (None, "") else r["query_id"]) for n, (_, r) in enumerate(records)]
-    ids = [printable(query_id) for query_id in ids]
+def _from_table(table: Table, row_word: str) -> Queries:
+    """`row_word` is what a message calls a row."""
+    id_column, column = table.column(QUERY_ID), table.column(QUERY)
+    try:
+        ids = [printable(as_name(given) or str(number)) for number, given in enumerate(table.values(id_column))]
+    except ValueError as error:
+        raise UsageError(f"{id_column}: {error}") from error
     if repeated := [query_id for query_id, count in Counter(ids).items() if count > 1]:
-        raise UsageError(f"query_id '{repeated[0]}' is used more than once")
-    values = [record.get("query") for _, record in records]
-    for (place, _), value in zip(records, values, strict=True):
+        raise UsageError(f"{id_column} '{repeated[0]}' is used more than once")
+    values = table.values(column)
+    for (number, _), value in zip(table.rows, values, strict=True):
         if value is None or (isinstance(value, str) and not value.strip()):
-            raise UsageError(f"{place} has no query text" if len(records) > 1 else "the query is empty")
+            raise UsageError(f"{row_word} {number} has no query text" if len(values) > 1 else "the query is empty")
     if all(isinstance(value, str | int | float) for value in values):
         return Queries(ids, texts=[printable(str(value)) for value in values])
     try:
