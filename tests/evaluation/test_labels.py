@@ -4,7 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from reelseek import ReelseekError
+from footage import write_video
+from reelseek import Index, ReelseekError
 from reelseek.evaluation.labels import Label, read_labels
 
 CLEAN = [Label("q1", "a dog, running", {"007": [(1.5, 64.125)]}), Label("q2", "cats", {"b": [(0, 3), (7, 9)]})]
@@ -90,3 +91,12 @@ def test_bad_labels_are_refused_with_the_cause(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(ReelseekError, match=message):
         read_labels(tmp_path / name)
+
+
+def test_a_labels_video_is_found_however_its_name_is_spelled(tmp_path, tiny_model):
+    video = tmp_path / "clips" / "cafe\u0301.mp4"
+    write_video(video, seconds=2)
+    (index := Index(tmp_path / "index")).add(video, model=tiny_model)
+    copied = str(video).replace("/", "\\")
+    (tmp_path / "labels.csv").write_text(f'query,file\nx,caf\xe9\ny,"""{copied}"""\nz,other', encoding="utf-8")
+    assert index.evaluate(tmp_path / "labels.csv").missing_videos == ["other"]
