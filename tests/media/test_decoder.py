@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -70,3 +72,11 @@ def test_a_read_that_never_returns_is_a_read_error(decoder, tmp_path):
     os.mkfifo(tmp_path / "a.mp4")
     *_, facts = decoder.decode(Request(str(tmp_path / "a.mp4"), 1, Framing()))
     assert (facts.failure, facts.retry) == ("read error: no progress for 2 s", True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux sizes pipes")
+def test_a_pipe_that_may_not_grow_is_used_as_it_is(decoder, request_, monkeypatch):
+    """Linux refuses a size above this limit with the same error as one above the user's allowance."""
+    monkeypatch.setattr("reelseek.media.decoder.PIPE_BYTES", 2 * int(Path("/proc/sys/fs/pipe-max-size").read_text()))
+    times_s, facts = decode(decoder, request_)
+    assert (times_s, facts.failure) == (list(range(60)), None)

@@ -1,5 +1,6 @@
 """Decode in a child process, because only killing a process recovers from native code that hangs or crashes."""
 
+import fcntl
 import os
 import pickle
 import signal
@@ -113,13 +114,16 @@ class Decoder:
             [sys.executable, "-P", "-m", "reelseek.media.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pipesize=PIPE_BYTES,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
             # Ctrl-C is for the parent, which decides what becomes of the work. Linux weighs niceness only within a
             # session, so a nice child stays in this one.
             start_new_session=not self._niceness,
             process_group=0 if self._niceness else None,
         )
+        assert self._child.stdout
+        if sys.platform == "linux":
+            with suppress(OSError):  # past the user's allowance of pipe memory; a small pipe is only slower
+                fcntl.fcntl(self._child.stdout, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         if self._niceness:
             with suppress(OSError):  # it is dead already, or this process is nicer still
                 os.setpriority(os.PRIO_PROCESS, self._child.pid, self._niceness)
