@@ -9,19 +9,28 @@ from playwright.sync_api import expect, sync_playwright
 import reelseek
 from counting import RATE, number_in, numbers_in, write_counting
 from footage import write_video
+from probes import wait_for
 from reelseek.answering import Grounding
 from reelseek.web.access import Access
 
 expect.set_options(timeout=30_000)
 
-ON_SCREEN = """() => new Promise((resolve) => {
+# Videos play at a speed of 0 until a test sets another, so what is on screen does not depend on the machine's load.
+STANDING_STILL = """{
+  const play = HTMLMediaElement.prototype.play;
+  HTMLMediaElement.prototype.play = function () {
+    this.playbackRate = 0;
+    return play.call(this);
+  };
+}"""
+ON_SCREEN = """() => {
   const video = document.querySelector("video");
-  video.requestVideoFrameCallback((_, { mediaTime }) => {
-    const brush = new OffscreenCanvas(160, 1).getContext("2d");
-    brush.drawImage(video, 0, 0, 160, 1);
-    resolve([mediaTime, [...brush.getImageData(0, 0, 160, 1).data].filter((_, n) => n % 4 === 0)]);
-  });
-})"""
+  if (!video || video.readyState <= 2 || video.seeking || video.paused) return null;
+  const brush = new OffscreenCanvas(160, 1).getContext("2d");
+  brush.drawImage(video, 0, 0, 160, 1);
+  const { data } = brush.getImageData(0, 0, 160, 1);
+  return data[3] && [video.currentTime, [...data].filter((_, n) => n % 4 === 0)];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +51,7 @@ def visit(browser):
         page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda r: r.url.removeprefix("blob:").startswith(own) or faults.append(r.url))
+        page.add_init_script(STANDING_STILL)
         page.goto(f"/{address}")
         return page
 
@@ -60,13 +70,21 @@ def state(page):
 
 
 def playing(page, first=0):
-    """The time of the next frame that is shown, after checking that it is that time's frame."""
-    page.wait_for_function(
-        "() => { const v = document.querySelector('video'); return v?.readyState > 2 && !v.seeking }"
-    )
-    time_s, row = page.evaluate(ON_SCREEN)
-    assert number_in([row]) - first == pytest.approx(time_s * RATE, abs=3)
-    return time_s
+    """The player's time, once it shows that time's frame."""
+    seen = []
+
+    def shows_its_frame():
+        time_s, row = page.wait_for_function(ON_SCREEN).json_value()
+        seen.append(time_s)
+        return abs(number_in([row]) - first - time_s * RATE) <= 1.001
+
+    wait_for(shows_its_frame)
+    return seen[-1]
+
+
+def play_to_the_end(page):
+    page.evaluate("document.querySelector('video').playbackRate = 8")
+    page.wait_for_function("() => document.querySelector('video').ended")
 
 
 def test_search_watch_and_share_by_keyboard(visit, client, library):
@@ -79,7 +97,7 @@ def test_search_watch_and_share_by_keyboard(visit, client, library):
     place = next(n for n, hit in enumerate(hits) if hit.video_id == "h264")
     for key in ["ArrowDown", *["ArrowRight"] * place, "Enter"]:
         page.keyboard.press(key)
-    assert 0 <= playing(page) - hits[place].moments[0].start_s + 1 / RATE < 3
+    assert playing(page) == pytest.approx(hits[place].moments[0].start_s, abs=0.001)
     assert page.locator("video").get_attribute("src").endswith("/media")
     expect(visit(client, f"?{urlsplit(page.url).query}").locator("#viewer-title")).to_have_text("h264")
     page.keyboard.press("Escape")
@@ -94,18 +112,18 @@ def test_search_watch_and_share_by_keyboard(visit, client, library):
 @pytest.mark.parametrize("name", ["prores", "hevc", "mpeg2"])
 def test_what_browsers_cannot_play_is_converted(visit, client, ids, name):
     page = visit(client, f"?play={ids[name]}&t=4.4")
-    assert 4.36 <= playing(page) < 7
+    assert playing(page) == pytest.approx(4.4, abs=0.001)
+    play_to_the_end(page)
     assert page.evaluate("document.querySelector('video').webkitAudioDecodedByteCount") > 0
 
 
 def test_converted_video_seeks_and_plays_across_parts_to_its_end(visit, client, ids):
     page = visit(client, f"?play={ids['mpeg4']}&t=12")
-    assert 12 <= playing(page, 500) < 15
+    assert playing(page, 500) == 12
     strip = page.locator("#viewer .timeline")
     strip.click(position={"x": strip.bounding_box()["width"] / 10, "y": 10})
-    assert 1.9 <= playing(page, 500) < 5
-    page.evaluate("document.querySelector('video').playbackRate = 8")
-    page.wait_for_function("() => document.querySelector('video').ended")
+    assert playing(page, 500) == pytest.approx(2, abs=0.11)
+    play_to_the_end(page)
     assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(20, abs=0.05)
 
 
@@ -113,14 +131,14 @@ def test_a_file_that_the_browser_refuses_after_all_is_converted(visit, client, i
     page = visit(client)
     page.route("**/media", lambda route: route.fulfill(body="not what it can play", content_type="video/mp4"))
     page.goto(f"/?play={ids['h264']}&t=7")
-    assert 7 <= playing(page) < 10
+    assert playing(page) == 7
 
 
 def test_a_video_on_s3_plays(visit, serve, s3, prefix, tmp_path, tiny_model):
     s3.put(f"{prefix}/a.mp4", write_counting(tmp_path / "a.mp4").read_bytes())
     (index := reelseek.Index(tmp_path / "index")).add(prefix, model=tiny_model)
     client = serve(index)
-    assert 4 <= playing(visit(client, f"?play={client.get('/api/videos').json()['videos'][0]['id']}&t=4")) < 7
+    assert playing(visit(client, f"?play={client.get('/api/videos').json()['videos'][0]['id']}&t=4")) == 4
 
 
 def test_a_result_can_be_downloaded_explained_and_searched_with(visit, client, library, ids):
