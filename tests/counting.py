@@ -6,9 +6,11 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from PIL import Image
 
 RATE, BITS, WIDTH, HEIGHT = 25, 10, 160, 96
 SAMPLES = 48_000
+COLOURS = [Image.new("RGB", (WIDTH, HEIGHT), name) for name in ("red", "cyan", "black", "yellow", "blue", "white")]
 
 
 def write_counting(path, seconds=8, codec="libx264", sound="aac", layout="yuv420p", options=None, first=0):
@@ -19,8 +21,7 @@ def write_counting(path, seconds=8, codec="libx264", sound="aac", layout="yuv420
         pictures.width, pictures.height, pictures.pix_fmt = WIDTH, HEIGHT, layout
         tones = sound and output.add_stream(sound, SAMPLES, layout="mono")
         for number in range(seconds * RATE):
-            bars = ((first + number) >> np.arange(BITS) & 1).repeat(WIDTH // BITS) * 255
-            frame = av.VideoFrame.from_ndarray(np.tile(bars.astype(np.uint8), (HEIGHT, 1)), "gray")
+            frame = _bars(first + number)
             frame.pts, frame.time_base = number, Fraction(1, RATE)
             output.mux(pictures.encode(frame.reformat(format=layout, dst_color_range="MPEG")))
             if tones:
@@ -32,6 +33,34 @@ def write_counting(path, seconds=8, codec="libx264", sound="aac", layout="yuv420
         for stream in output.streams:
             output.mux(stream.encode())
     return path
+
+
+def write_slides(path, times_s, last_s=0.1, codec="libx264", options=None, sound=False, pictures=None):
+    """Frame n appears at `times_s[n]`, and shows its number or `pictures[n]`. `sound` adds a silent track."""
+    with av.open(str(path), "w") as output:
+        stream = output.add_stream(codec, 10, options or {}, width=WIDTH, height=HEIGHT)
+        stream.codec_context.time_base = tick = Fraction(1, 1000)
+        silence = sound and output.add_stream("pcm_s16le", SAMPLES, layout="mono")
+        packets = []
+        for number, time_s in enumerate(times_s):
+            frame = av.VideoFrame.from_image(pictures[number]) if pictures else _bars(number)
+            frame = frame.reformat(format="yuv420p", dst_color_range="MPEG")
+            frame.pts, frame.time_base = round(time_s / tick), tick
+            packets += stream.encode(frame)
+            if silence:
+                block = av.AudioFrame.from_ndarray(np.zeros((1, SAMPLES // 10), np.int16), "s16", "mono")
+                block.sample_rate, block.pts, block.time_base = SAMPLES, round(time_s * SAMPLES), Fraction(1, SAMPLES)
+                packets += silence.encode(block)
+        for packet in packets + stream.encode():
+            if packet.stream is stream:
+                packet.duration = round((last_s if packet.pts == frame.pts else 0.1) / tick)
+            output.mux(packet)
+    return path
+
+
+def _bars(number):
+    bars = (number >> np.arange(BITS) & 1).repeat(WIDTH // BITS) * 255
+    return av.VideoFrame.from_ndarray(np.tile(bars.astype(np.uint8), (HEIGHT, 1)), "gray")
 
 
 def crash(_):

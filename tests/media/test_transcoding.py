@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from counting import RATE, SAMPLES, crash, numbers_in, pitch, pitch_at, wave_in, write_counting
 from footage import write_video
@@ -109,8 +110,10 @@ def test_real_files_give_upright_clips_of_the_right_colours(shared, tmp_path):
         source = Stretches(original, quiet)
         write_clip(original, 0.05, 0.12, clip := str(tmp_path / "clip.mp4"), quiet)
         written = Video(clip)
-        assert (written.width, written.height) == (source.width // 2 * 2, source.height // 2 * 2), facts["file"]
-        difference = next(written.pictures(1, shape))[1].astype(int) - source.still(0.05, shape)[1]
+        assert (written.width, written.height) == tuple(n + n % 2 for n in (source.width, source.height))
+        ((_, whole),) = written.pictures(1, Framing(written.height, written.width, "squash"))
+        unpadded = Image.fromarray(whole[: source.height, : source.width]).resize((shape.width, shape.height))
+        difference = np.asarray(unpadded, int) - source.still(0.05, shape)[1]
         assert np.abs(difference).mean() < 4, facts["file"]
         with av.open(clip) as ours, av.open(original.file.path) as theirs:
             assert bool(ours.streams.audio) == bool(theirs.streams.audio), facts["file"]
@@ -127,6 +130,23 @@ def test_a_strong_colour_survives(tmp_path, codec, layout):
         output.mux(stream.encode())
     write_clip(Original(look(path), 1), 0, 1, clip := str(tmp_path / "clip.mp4"), quiet)
     assert next(Video(clip).pictures(1, Framing(8, 8)))[1][4, 4] == pytest.approx([230, 40, 20], abs=4)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180])
+@pytest.mark.parametrize("size", [(321, 241), (64, 33), (1, 1)])
+def test_an_odd_size_keeps_every_pixel_in_its_place(tmp_path, size, degrees):
+    stored = np.random.default_rng(0).choice(np.array([40, 215], np.uint8), size[::-1])
+    with av.open(path := str(tmp_path / "a.mov"), "w") as output:
+        stream = output.add_stream("png", 1, width=size[0], height=size[1], pix_fmt="rgb24")
+        stream.set_display_rotation(degrees)
+        output.mux([*stream.encode(av.VideoFrame.from_ndarray(stored, "gray")), *stream.encode()])
+    write_clip(Original(look(path), 1), 0, 1, clip := str(tmp_path / "clip.mp4"), quiet)
+    shown = np.rot90(stored, degrees // 90)
+    with av.open(clip) as written:
+        (frame,) = written.decode(video=0)
+    assert frame.format.name == "yuv420p"
+    padded = np.pad(shown, [(0, side % 2) for side in shown.shape], mode="edge")
+    np.testing.assert_array_equal(frame.to_ndarray(format="gray") > 128, padded > 128)
 
 
 def test_interlaced_motion_leaves_no_combs(tmp_path):

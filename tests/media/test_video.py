@@ -78,7 +78,7 @@ def test_unwanted_frames_are_not_decoded(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
 def test_times_are_true_when_the_rate_varies(tmp_path, name):
     path = write_video(tmp_path / name, times=[5, 5.1, 5.2, 6.7, 6.8, 7.05, 30, 30.5])
-    assert [time_s for time_s, _ in Video(str(path)).pictures(1, WHOLE)] == [0, 1.7, 2.05, 25]
+    assert [time_s for time_s, _ in Video(str(path)).pictures(1, WHOLE)] == [0, 0.2, 1.7, 2.05, 25]
 
 
 def test_recordings_joined_end_to_end_run_on_one_clock(tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import reelseek
-from counting import number_in, numbers_in, pitch, pitch_at, wave_in, write_counting
+from counting import COLOURS, number_in, numbers_in, pitch, pitch_at, wave_in, write_counting, write_slides
 from probes import wait_for
 from reelseek.web import limits
 
@@ -134,3 +134,13 @@ def test_videos_and_clips_on_s3(s3, prefix, tmp_path, tiny_model, serve):
     assert numbers_in(io.BytesIO(s3.get(clip.path)))[0] == int(clip.start_s * 25)
     s3.delete(uri)
     assert "offline" in client.get(f"{video}/media").json()["error"]
+
+
+def test_timelines_and_examples_follow_the_picture_on_screen(serve, tmp_path, tiny_model):
+    path = write_slides(tmp_path / "a.mkv", [0, 60, 70, 190, 200], last_s=10, pictures=COLOURS)
+    (index := reelseek.Index(tmp_path / "index")).add(path, model=tiny_model)
+    client = serve(index)
+    id = client.get("/api/videos").json()["videos"][0]["id"]
+    curve = client.get(f"/api/timelines?like={id}&at=69&video={id}").json()[id]
+    drawn = np.interp([59.9, 60, 69.9, 70, 189.9], curve["times_s"], curve["values"])
+    assert drawn[0] < drawn[1] == drawn[2] > drawn[3] == drawn[4]

@@ -13,6 +13,7 @@ from reelseek.errors import BadVideoError
 from reelseek.evaluation.explanation import Explanation, best_per_slot
 from reelseek.evaluation.figures import BLUE, GREY, ORANGE, new_figure, shortened
 from reelseek.evaluation.thumbnails import Thumbnail, read_thumbnails
+from reelseek.method.timing import CLOCK_SLACK_S
 from reelseek.tabular import Record
 
 THUMBNAILS = 9
@@ -72,7 +73,8 @@ def _draw_strip(axes: Axes, explanation: Explanation, thumbnails: list[Thumbnail
         picture = axes.inset_axes(((slot + 0.03) / THUMBNAILS, 0.17, 0.94 / THUMBNAILS, 0.83), xticks=[], yticks=[])
         picture.imshow(pixels)
         picture.set_xlabel(_clock(time_s, tenths=True), fontsize=8, labelpad=2)
-        ranks = [rank for rank, span in enumerate(explanation.moments) if span.start_s <= time_s < span.end_s]
+        shown_s = time_s + CLOCK_SLACK_S  # spans are rounded to a millisecond
+        ranks = [rank for rank, span in enumerate(explanation.moments) if span.start_s <= shown_s < span.end_s]
         picture.spines[:].set(visible=bool(ranks), color=ORANGE, linewidth=3 if 0 in ranks else 1.2)
 
 

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from reelseek.grounding.intervals import Interval
 from reelseek.grounding.sampling import LONGEST_S
 
 STRIDE_S = LONGEST_S / 4  # windows lie on a grid, so that queries about the same stretch share one
 MARGIN_S = 16.0  # of context, on each side of a moment
 LONGEST_PIECE_S = LONGEST_S - STRIDE_S - 2 * MARGIN_S  # the nearest window on the grid always holds this much
+MOST_PIECES = 32  # of one moment, which can last for days where the timestamps jump
 
 
 def windows_for(moments: Iterable[Interval], duration_s: float) -> list[Interval | None]:
@@ -28,4 +31,5 @@ def windows_for(moments: Iterable[Interval], duration_s: float) -> list[Interval
 def _pieces(start: float, end: float) -> Iterator[Interval]:
     count = max(math.ceil((end - start) / LONGEST_PIECE_S), 1)
     step = (end - start) / count
-    return ((start + place * step, start + (place + 1) * step) for place in range(count))
+    places = np.linspace(0, count - 1, min(count, MOST_PIECES)).round().tolist()
+    return ((start + place * step, start + (place + 1) * step) for place in places)

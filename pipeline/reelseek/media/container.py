@@ -7,10 +7,11 @@ from typing import Self
 
 import av
 from av.codec.hwaccel import HWAccel
-from av.stream import Disposition
+from av.container import InputContainer
 
 from reelseek.errors import BadVideoError
 from reelseek.media.clock import Packet, by_avi_index, continuous
+from reelseek.media.tracks import picture_stream
 from reelseek.places.addresses import is_remote
 from reelseek.places.files import File, look
 
@@ -37,6 +38,7 @@ class Container:
         self.joined = False  # the packets read so far come from recordings joined end to end
         self._capture = av.logging.Capture(local=False)
         self._furthest_s, self._furthest_byte = 0.0, 0
+        self._last_duration: int | None = None  # of the picture packet that was read last
 
     def __enter__(self) -> Self:
         self.log: list[tuple[int, str, str]] = self._capture.__enter__()
@@ -55,21 +57,12 @@ class Container:
     def _open(self) -> None:
         if self._stored.size == 0:
             raise BadVideoError("the file is empty")
-        remote = is_remote(self._stored.path)
-        try:
-            self.file = av.open(
-                self._stored.open() if remote else f"file:{self._stored.path}",
-                "r",
-                metadata_errors="ignore",
-                container_options={"protocol_whitelist": "none" if remote else "file"},
-                hwaccel=self._hwaccel,
-            )
-        except av.FFmpegError as error:
-            detail = self.log[-1][2].strip() if self.log else error.strerror
-            raise BadVideoError(f"not a video, or cut off before its header: {detail}") from error
+        self.file = self._open_file(self._hwaccel)
         try:
             self.format = self.file.format.name.split(",")[0]
-            self.stream = self._choose_stream()
+            if self.format in NOT_VIDEO_FORMATS:
+                raise BadVideoError("not a video: this is text or a playlist")
+            self.stream = picture_stream(self.file, self._open_file, self.on_progress)
         except BadVideoError:
             self.file.close()
             raise
@@ -79,16 +72,19 @@ class Container:
         self.frame_s = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
         self.log.clear()
 
-    def _choose_stream(self) -> av.VideoStream:
-        if self.format in NOT_VIDEO_FORMATS:
-            raise BadVideoError("not a video: this is text or a playlist")
-        streams = [s for s in self.file.streams.video if not s.disposition & Disposition.attached_pic]
-        if not streams:
-            raise BadVideoError("audio only: no video stream" if self.file.streams.audio else "no video stream")
-        streams = [s for s in streams if s.codec_context is not None]
-        if not streams:
-            raise BadVideoError("its video codec is not supported")
-        return max(streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+    def _open_file(self, hwaccel: HWAccel | None = None) -> InputContainer:
+        remote = is_remote(self._stored.path)
+        try:
+            return av.open(
+                self._stored.open() if remote else f"file:{self._stored.path}",
+                "r",
+                metadata_errors="ignore",
+                container_options={"protocol_whitelist": "none" if remote else "file"},
+                hwaccel=hwaccel,
+            )
+        except av.FFmpegError as error:
+            detail = self.log[-1][2].strip() if self.log else error.strerror
+            raise BadVideoError(f"not a video, or cut off before its header: {detail}") from error
 
     def packets(self) -> Iterator[Packet]:
         """The picture stream's packets from the current position, on one clock. Errors in reading go to the log."""
@@ -125,7 +121,14 @@ class Container:
             self._reach(packet)
             if packet.stream_index == self.stream.index:
                 self._furthest_byte = max(self._furthest_byte, (packet.pos or 0) + packet.size)
+                self._last_duration = self._last_duration if packet.is_discard else packet.duration
                 yield packet
+
+    def last_frame_s(self, duration: int | None) -> float:
+        """Say how long the latest frame stays if none follows it, given the `duration` that its packet states."""
+        if self.format == "mov" and self.codec.has_b_frames:
+            duration = self._last_duration  # MP4 lists durations in decoding order, whichever frames they fall to
+        return duration * self.tick_s if duration else self.frame_s
 
     @property
     def stated_duration_s(self) -> float | None:

@@ -43,7 +43,7 @@ class Viewer:
         return framed(self._upright(frame, *self._stored_size(*scaled_size(*shown, framing))), framing, shown)
 
     def encodable(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
-        """Upright, in yuv420p and with no HDR, at this even size on screen."""
+        """Upright, in yuv420p and with no HDR, at this size on screen. An odd side gains a copy of its last line."""
         width, height = self._stored_size(width, height)
         if is_hdr(frame):
             frame = av.VideoFrame.from_ndarray(self._tone_mapped(frame, width, height), "rgb24")
@@ -60,13 +60,15 @@ class Viewer:
             dst_color_range=ColorRange.MPEG,
             threads=1,
         )
-        if not self._flips:
+        if not self._flips and width % 2 == height % 2 == 0:
             return frame
         planes = (
             Image.frombuffer("L", (p.width, p.height), bytes(p), "raw", "L", p.line_size, 1) for p in frame.planes
         )
-        turned = np.frombuffer(b"".join(self._turned(plane).tobytes() for plane in planes), np.uint8)
-        upright = av.VideoFrame.from_ndarray(turned.reshape(-1, height if self._sideways else width), "yuv420p")
+        luma, *chroma = (np.asarray(self._turned(plane)) for plane in planes)
+        luma = np.pad(luma, [(0, side % 2) for side in luma.shape], mode="edge")  # chroma is rounded up already
+        turned = np.concatenate([plane.ravel() for plane in (luma, *chroma)])
+        upright = av.VideoFrame.from_ndarray(turned.reshape(-1, luma.shape[1]), "yuv420p")
         copy_colour_tags(frame, upright)
         return upright
 

@@ -43,7 +43,7 @@ class Playback:
             if time_s > self.duration_s + source.frame_s / 2 and self.duration_s < self._torn_s + REORDERING_S:
                 self._fault()
             previous_s = time_s = round(time_s, 6)
-            self.duration_s = time_s + (frame.duration * source.tick_s if frame.duration else source.frame_s)
+            self.duration_s = time_s + source.last_frame_s(frame.duration)
             self._position_s = max(self._position_s, time_s)
             yield time_s, frame
 

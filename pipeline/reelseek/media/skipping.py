@@ -3,6 +3,8 @@
 Anything unexpected raises IrregularError, and the caller goes on by decoding every frame.
 """
 
+import math
+from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -14,6 +16,9 @@ from reelseek.media.container import Container
 SKIPPABLE_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video", "mpeg4", "prores", "mjpeg", "dnxhd", "dvvideo"}
 LOOKAHEAD = 48  # packets; codecs reorder frames by at most 16
 MAX_HELD_BYTES = 64 << 20
+
+Sampler = Callable[[float, float, float], bool]
+"""Tells whether to take a frame, from when the frame before it appeared, when it appears, and when it goes."""
 
 
 class IrregularError(Exception):
@@ -28,18 +33,19 @@ def can_skip(source: Container, first: av.VideoFrame) -> bool:
 
 
 class Skipper:
-    """Yields the first frame of each sampling slot, for frames with times in [start_s, end_s)."""
+    """Yields the frames that the sampler takes, among those with times in [start_s, end_s)."""
 
-    def __init__(self, source: Container, origin_s: float, slot_of: Callable[[float], int]) -> None:
-        self._source, self._origin_s, self._slot_of = source, origin_s, slot_of
-        self._first_in_slot: dict[int, float] = {}
+    def __init__(self, source: Container, origin_s: float, takes: Sampler) -> None:
+        self._source, self._origin_s, self._takes = source, origin_s, takes
+        self._shown_s = [-math.inf]  # the times of the frames in and around the window, in order
+        self._latest_duration: int | None = None
         self._window: deque[tuple[float, Packet]] = deque()
         self._awaited: set[float] = set()
         self.duration_s = 0.0
 
     def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
         def wanted(time_s: float) -> bool:
-            return start_s <= time_s < end_s and self._first_in_slot.get(self._slot_of(time_s)) == time_s
+            return start_s <= time_s < end_s and self._is_taken(time_s)
 
         held: list[Packet] = []  # unwanted packets, needed only if a wanted one follows before the next keyframe
         held_bytes = 0
@@ -64,6 +70,12 @@ class Skipper:
         except av.FFmpegError as error:
             raise IrregularError from error
 
+    def _is_taken(self, time_s: float) -> bool:
+        shown_s, at = self._shown_s, bisect_left(self._shown_s, time_s)
+        if at == len(shown_s) or shown_s[at] != time_s:
+            return False
+        return self._takes(shown_s[at - 1], time_s, shown_s[at + 1] if at + 1 < len(shown_s) else self.duration_s)
+
     def _time_of(self, pts: int | None) -> float:
         if pts is None:
             raise IrregularError
@@ -77,10 +89,11 @@ class Skipper:
             if time_s <= released_s or packet.is_corrupt:
                 raise IrregularError
             if time_s >= 0 and not packet.is_discard:
-                slot = self._slot_of(time_s)
-                self._first_in_slot[slot] = min(time_s, self._first_in_slot.get(slot, time_s))
-                length_s = packet.duration * source.tick_s if packet.duration else source.frame_s
-                self.duration_s = max(self.duration_s, time_s + length_s)
+                insort(self._shown_s, time_s)
+                del self._shown_s[: -3 * LOOKAHEAD]
+                if time_s == self._shown_s[-1]:
+                    self._latest_duration = packet.duration
+                self.duration_s = self._shown_s[-1] + source.last_frame_s(self._latest_duration)
             self._window.append((time_s, packet))
             if len(self._window) > LOOKAHEAD:
                 released_s = max(released_s, self._window[0][0])

@@ -14,7 +14,8 @@ from reelseek.media.container import BROADCAST_FORMATS, Container
 from reelseek.media.framing import Framing
 from reelseek.media.originals import Original
 from reelseek.media.playback import Playback
-from reelseek.media.video import CLOCK_SLACK_S, Video
+from reelseek.media.video import Video
+from reelseek.method.timing import CLOCK_SLACK_S
 
 LEADS_S = (0.0, 2.0, 16.0)  # how far before a stretch to look for a keyframe, before reading from the file's start
 SAME_LENGTH_S = 1.0

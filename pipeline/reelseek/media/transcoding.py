@@ -19,6 +19,7 @@ from reelseek.media.export_mark import mark_as_export
 from reelseek.media.originals import Original
 from reelseek.media.pictures import copy_colour_tags, is_hdr
 from reelseek.media.stretches import Stretches, progressive
+from reelseek.media.tracks import sound_streams
 
 TICK = Fraction(1, 90_000)
 AAC_FRAME = 1024  # samples
@@ -27,6 +28,8 @@ PART_S = 150 * AAC_FRAME / sound.RATE  # whole AAC frames: 3.2 s
 PART_SIDE, HDR_PART_SIDE = 1280, 640  # pixels; tone mapping is too slow to keep up with more
 CLIP_CODING = {"preset": "veryfast", "crf": "18"}
 PART_CODING = {"preset": "ultrafast", "crf": "25"}
+LONGEST_CLIP_S = 6 * 3600  # FFmpeg cannot write a frame of more than 2^31 ticks, which is 6.6 hours
+RATES = 1, 240  # frames a second that a stream may claim; frames keep their own times
 STREAMABLE = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
 
 
@@ -49,12 +52,19 @@ def _transcode(video: Stretches, start_s: float, end_s: float, output: OutputCon
     end_s = min(end_s, video.original.duration_s)
     if not 0 <= start_s < end_s:
         raise BadVideoError(f"the stretch is empty, or outside the video's {video.original.duration_s:g} s")
+    if (length_s := end_s - start_s) > LONGEST_CLIP_S:
+        raise BadVideoError(
+            f"the stretch lasts {length_s / 3600:,.1f} hours by the video's timestamps, "
+            f"and a clip may last {LONGEST_CLIP_S // 3600} hours at most"
+        )
     with video.open() as source:
-        tracks = [_picture_track(video, Fraction(1 / source.frame_s), start_s, end_s, output, as_part)]
-        if sound.sound_stream(source):
+        rate = Fraction(np.clip(1 / source.frame_s, *RATES))
+        tracks = [_picture_track(video, rate, start_s, end_s, output, as_part)]
+        if sound_streams(source.file):
             tracks.append(_sound_track(video, source, start_s, end_s, output, as_part))
         # Each track adds its stream as it starts, and `merge` starts them all before it gives the first packet.
         for packet in merge(*tracks, key=lambda packet: (packet.pts or 0) * packet.time_base):
+            source.on_progress()  # nothing is read during a long silence
             output.mux(packet)
     if video.original.file.failure:  # FFmpeg takes a failed read for the end of the file
         raise video.original.file.failure
@@ -69,14 +79,16 @@ def _picture_track(
     # With no B-frames, each frame keeps its own duration, also at a variable rate.
     coding = (PART_CODING if as_part else CLIP_CODING) | {"bf": "0"}
     stream = output.add_stream("libx264", rate.limit_denominator(1001), coding)
-    stream.width, stream.height = (max(round(side * scale) // 2 * 2, 2) for side in (video.width, video.height))
+    width, height = (max(round(side * scale), 1) for side in (video.width, video.height))
+    # H.264 allows odd sides only with full-size chroma, which many browsers and phones cannot play.
+    stream.width, stream.height = width + width % 2, height + height % 2
     codec = stream.codec_context
     codec.time_base, codec.thread_type = TICK, "FRAME"
     timed = ((round((time_s - start_s) / TICK), frame) for time_s, frame, _ in frames)
     durations: dict[int | None, int] = {}
     for (pts, frame), (until, _) in pairwise(chain([(0, first[1])], timed, [(round((end_s - start_s) / TICK), None)])):
         assert frame
-        picture = video.viewer.encodable(frame, stream.width, stream.height)
+        picture = video.viewer.encodable(frame, width, height)
         picture.pts, picture.time_base, picture.pict_type = pts, TICK, PictureType.NONE
         if not codec.is_open:
             copy_colour_tags(picture, codec)

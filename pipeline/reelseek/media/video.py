@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain, pairwise
 
 import av
 
@@ -15,10 +16,10 @@ from reelseek.media.container import BROADCAST_FORMATS, Container
 from reelseek.media.framing import Framing
 from reelseek.media.pictures import Viewer
 from reelseek.media.playback import Playback
-from reelseek.media.skipping import IrregularError, Skipper, can_skip
+from reelseek.media.skipping import IrregularError, Sampler, Skipper, can_skip
+from reelseek.method.timing import CLOCK_SLACK_S
 from reelseek.places.files import File
 
-CLOCK_SLACK_S = 0.0006  # Matroska rounds times to a millisecond
 MAX_PARTS, MAX_PARTS_UNSEEKABLE = 64, 8  # without seeking, each part reads all that comes before it
 
 
@@ -76,28 +77,29 @@ class Video:
     def pictures(
         self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, *, shared: bool = False
     ) -> Iterator[tuple[float, Pixels]]:
-        """The first frame at or after each multiple of 1/fps, with its time. A range gives its part of the whole.
+        """Yield the first frame at or after each multiple of 1/fps, and any other that stays for longer than 1/fps.
 
+        Each comes with its time. A range gives its part of the whole.
         With `shared`, others decode the other ranges, and IrregularError is raised if they might not fit together.
         """
 
-        def slot_of(time_s: float) -> int:
-            return math.floor((time_s + CLOCK_SLACK_S) * fps)
+        def takes(previous_s: float, time_s: float, until_s: float) -> bool:
+            opens_a_slot = (previous_s + CLOCK_SLACK_S) * fps < math.floor((time_s + CLOCK_SLACK_S) * fps)
+            return opens_a_slot or until_s - time_s > 1 / fps + 2 * CLOCK_SLACK_S
 
-        last_slot = -1
-        for time_s, frame, aspect in self._frames(slot_of, start_s - 1 / fps, start_s, end_s, shared):
-            if slot_of(time_s) > last_slot:
-                last_slot = slot_of(time_s)
-                if time_s >= start_s:
-                    yield time_s, self.viewer.picture(frame, aspect, framing)
+        reached_s = -math.inf
+        for time_s, frame, aspect in self._frames(takes, start_s - 1 / fps, start_s, end_s, shared):
+            if time_s > reached_s:
+                reached_s = time_s
+                yield time_s, self.viewer.picture(frame, aspect, framing)
 
     def _frames(
-        self, slot_of: Callable[[float], int], seek_s: float, start_s: float, end_s: float, shared: bool
+        self, takes: Sampler, seek_s: float, start_s: float, end_s: float, shared: bool
     ) -> Iterator[tuple[float, av.VideoFrame, float]]:
-        """At least the wanted frames, each with its pixel shape. If skipping gives up, the times start again from 0."""
+        """Yield the range's sampled frames with their pixel shapes. If skipping gives up, the range starts again."""
         if self._can_skip:
             seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
-            skip = partial(self._skip, slot_of, seek_s if seek else None, start_s, end_s, shared)
+            skip = partial(self._skip, takes, seek_s if seek else None, start_s, end_s, shared)
             if self._card is not None and (hwaccel := nvdec.accelerator(self._card)):
                 with suppress(IrregularError, BadVideoError, av.FFmpegError, RuntimeError):  # the CPU is the judge
                     for time_s, frame, aspect in skip(self._open_on_card(hwaccel)):
@@ -111,16 +113,20 @@ class Video:
                 if shared:
                     raise
         with self.open() as source:
-            playback = Playback(source)
-            for time_s, frame in playback.frames():
-                if time_s >= end_s:
+            playback, previous_s = Playback(source), -math.inf
+            frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in playback.frames())
+            for shown, following in pairwise(chain(frames, [None])):
+                assert shown
+                if (time_s := shown[0]) >= end_s:
                     break
-                yield time_s, frame, source.pixel_aspect
+                if time_s >= start_s and takes(previous_s, time_s, following[0] if following else playback.duration_s):
+                    yield shown
+                previous_s = time_s
             return self._finish(source, playback.duration_s, playback.damaged_at_s, end_s)
 
     def _skip(
         self,
-        slot_of: Callable[[float], int],
+        takes: Sampler,
         seek_s: float | None,
         start_s: float,
         end_s: float,
@@ -130,7 +136,7 @@ class Video:
         with container as source:
             if seek_s is not None:
                 self.seek(source, seek_s)
-            skipper = Skipper(source, self.origin_s, slot_of)
+            skipper = Skipper(source, self.origin_s, takes)
             for time_s, frame in skipper.frames(start_s, end_s):
                 yield time_s, frame, source.pixel_aspect
             if shared and source.joined and self._can_seek:
@@ -152,7 +158,7 @@ class Video:
             return packet.is_keyframe and packet.pts * source.tick_s <= time_s + self.origin_s
 
     def _finish(self, source: Container, duration_s: float, damaged_at_s: float | None, end_s: float) -> None:
-        self.duration_s = round(duration_s, 6)
+        self.duration_s = round(min(duration_s, end_s), 6)
         if end_s == math.inf and source.is_truncated():
             self.damage = f"truncated: only the first {duration_s:.1f} s could be decoded"
         elif damaged_at_s is not None:

@@ -1,7 +1,6 @@
 """Find where in a video a query matches, from its similarity to each frame and from where the picture changes."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reelseek.arrays import Floats, Ints
 
@@ -17,35 +16,37 @@ CLEAR = 0.1  # but of no more than this, so that a stark contrast outweighs any 
 AT_AN_EDGE, WITHIN = 5.0, -0.5  # times the change between frames there
 CHANGE_AT_ENDS = 0.25  # a video begins and ends with a cut
 LIKELY = 0.2  # of the likeliest frame's chance of being in the span
-BLOCKED = -4.0  # lower than any gain that cosines can give
 
 
-def find_spans(similarities: Floats, changes: Floats, times_s: Floats, durations_s: Floats) -> Floats:
+def find_spans(similarities: Floats, changes: Floats, edges_s: Floats, repeats: Floats) -> Floats:
     """[hits, SPANS, 3] of start, end and score, best first; rows of NaN where there are fewer.
 
     Each argument has a row for each hit. `similarities` is [hits, frames], and `changes` lie between the frames.
+    `edges_s` and `repeats` come from `frame_extents`: a frame that stays long counts as many.
     The best span holds the frames that are likely to be in the moment, and its score is its mean similarity. A later
     one is the run with the largest sum above the bar in what remains, and its score lies between the bar and the one
     before, in proportion to that sum.
     """
     count, length = similarities.shape
-    hits, frames, mean = np.arange(count), np.arange(length), similarities.mean(axis=1, dtype=np.float64)
-    height = similarities.max(axis=1) - mean
+    hits, frames, durations_s, total = np.arange(count), np.arange(length), edges_s[:, -1], repeats.sum(axis=1)
+    mean = np.vecdot(similarities, repeats) / total
+    height = np.maximum(similarities.max(axis=1) - mean, 0)
     bar = mean + np.interp(np.log(durations_s), np.log(RISES_AT_S), RISES) * height
-    gains = similarities - bar[:, None]
-    weight = PER_SECOND * np.minimum(durations_s / length, 1) / np.minimum(height + FAINT, CLEAR)
-    wanted = _chances(gains * weight[:, None], changes, durations_s >= ANCHORED_FROM_S) - LIKELY
-    edges_s = np.column_stack([np.zeros(count), (times_s[:, :-1] + times_s[:, 1:]) / 2, durations_s])
+    gains = (similarities - bar[:, None]) * repeats
+    weight = PER_SECOND * np.minimum(durations_s / total, 1) / np.minimum(height + FAINT, CLEAR)
+    anchors = np.where(durations_s >= ANCHORED_FROM_S, similarities.argmax(axis=1), -1)
+    wanted = (_chances(gains * weight[:, None], changes, anchors) - LIKELY) * repeats
+    blocked = -1 - 2 * height * total  # more than any run can gain
     spans, scores = np.full((count, SPANS, 3), np.nan), np.full(count, np.inf)
     for rank in range(SPANS):
-        starts, stops = best_runs(gains - 1e-6 if rank else wanted)
+        starts, stops = best_runs(gains - 1e-6 * repeats if rank else wanted)
         inside = (frames >= starts[:, None]) & (frames < stops[:, None])
         if rank == 0:
-            best_lengths = stops - starts
+            best_lengths = repeats.sum(axis=1, where=inside)
         scores = np.minimum(scores, bar + gains.sum(axis=1, where=inside) / best_lengths)
         found = stops > starts
         spans[found, rank] = np.stack([edges_s[hits, starts], edges_s[hits, stops], scores], axis=1)[found]
-        gains[inside] = BLOCKED
+        np.copyto(gains, blocked[:, None], where=inside)
     return spans
 
 
@@ -57,19 +58,20 @@ def best_runs(gains: Floats) -> tuple[Ints, Ints]:
     return (sums == lowest[np.arange(len(sums)), stops][:, None]).argmax(axis=1), stops
 
 
-def _chances(evidence: Floats, changes: Floats, anchored: NDArray[np.bool_]) -> Floats:
+def _chances(evidence: Floats, changes: Floats, anchors: Ints) -> Floats:
     """Each frame's chance of being in the span, over the likeliest frame's.
 
     Log-odds are a term for the start plus a term for the stop, so two running sums weigh every possible span.
-    In an `anchored` row, only the spans that hold the best frame count.
+    Only the spans that hold a row's anchor frame count, unless that is -1.
     """
     ends = np.full(len(changes), CHANGE_AT_ENDS)
     edges = AT_AN_EDGE * np.column_stack([ends, changes, ends])
     crossed, sums = WITHIN * _sums_before(changes), _sums_before(evidence)
     begun = np.logaddexp.accumulate(edges[:, :-1] - crossed - sums[:, :-1], axis=1)
     unfinished = np.logaddexp.accumulate((edges[:, 1:] + crossed + sums[:, 1:])[:, ::-1], axis=1)[:, ::-1]
+    anchored = anchors >= 0
     for terms in (begun, unfinished) if anchored.any() else ():
-        at_best = np.take_along_axis(terms, evidence.argmax(axis=1)[:, None], axis=1)
+        at_best = np.take_along_axis(terms, anchors[:, None], axis=1)
         np.minimum(terms, at_best, out=terms, where=anchored[:, None])
     odds = begun + unfinished
     return np.exp(odds - odds.max(axis=1, keepdims=True))

@@ -8,6 +8,7 @@ import numpy as np
 from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, rescale, widen
 from reelseek.cores import lanes
 from reelseek.method.spans import SPANS, find_spans
+from reelseek.method.timing import frame_extents
 from reelseek.store.snapshot import Snapshot
 
 SIMILARITIES_AT_ONCE = 1 << 20
@@ -32,7 +33,10 @@ def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors:
         changes = 1 - neighbours[:, :-1] / (lengths[:, :-1] * lengths[:, 1:])
         cosines, familiar = np.concatenate(products) / lengths[videos], familiarity[videos]
         margins[some] = (cosines - familiar).max(axis=1) if snapshot.root.settings.bank else np.nan
-        spans[some] = find_spans(cosines - discount * familiar, changes[videos], times_s[videos], durations_s[some])
+        edges_s, repeats = frame_extents(
+            times_s, durations_s[[own.start for own in places]], snapshot.root.settings.fps
+        )
+        spans[some] = find_spans(cosines - discount * familiar, changes[videos], edges_s[videos], repeats[videos])
 
     def work(group: Ints) -> None:
         waiting, held, stored = dict[int, list[tuple[range, Floats, Floats]]](), 0, snapshot.familiarity(group)

@@ -9,8 +9,8 @@ from reelseek.arrays import Pixels
 from reelseek.media.framing import Framing
 from reelseek.media.images import read_image
 from reelseek.media.originals import Original
-from reelseek.media.sound import sound_stream
 from reelseek.media.stretches import Stretches
+from reelseek.media.tracks import sound_streams
 
 THUMBNAIL_SIDE = 560
 PLAYABLE_FORMATS = {"mov", "matroska"}
@@ -32,16 +32,17 @@ def probe(original: Original, on_progress: Callable[[], None]) -> tuple[bool, bo
     """Whether a browser would show the file as it was indexed, on the same clock; and whether it has sound."""
     video = Stretches(original, on_progress)
     with video.open() as source:
-        sound = sound_stream(source)
+        sounds = sound_streams(source.file)
         direct = (
             source.format in PLAYABLE_FORMATS
             and len(source.file.streams.video) == 1
             and source.codec.pix_fmt in PLAYABLE_PICTURES.get(source.codec.codec.canonical_name, ())
-            and (sound is None or sound.codec.canonical_name in PLAYABLE_SOUND)
+            and len(sounds) <= 1  # a browser would play only one of the channels
+            and all(sound.codec.canonical_name in PLAYABLE_SOUND for sound in sounds)
             and abs(video.origin_s) < SAME_CLOCK_S
             and video.stated_duration_s is not None
         )
-        return direct, sound is not None
+        return direct, bool(sounds)
 
 
 def read_upload(content: bytes, framing: Framing, _: Callable[[], None]) -> Pixels:

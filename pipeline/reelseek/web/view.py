@@ -16,6 +16,7 @@ from reelseek.arrays import Floats, Pixels, rescale
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.explanation import Curve, Explanation, best_per_slot, explain, similarity
+from reelseek.method.timing import CLOCK_SLACK_S, frame_extents, held_frames
 from reelseek.progress import silent
 from reelseek.retrieval.images import encode_image, visual_query
 from reelseek.retrieval.queries import Queries, as_queries
@@ -90,7 +91,7 @@ class View:
                 video = self.video(id)
                 videos.setdefault(video["video_key"], {})[id] = video["duration_s"]
         return {
-            id: _peaks(times_s, similarity(self._snapshot, frames, vectors[0]), duration_s)
+            id: _peaks(times_s, similarity(self._snapshot, frames, vectors[0]), duration_s, self.root.settings.fps)
             for key, times_s, frames in self._snapshot.frames(sorted(videos))
             for id, duration_s in videos[key].items()
         }
@@ -123,8 +124,11 @@ class View:
         if sum(part is not None for part in (query.q, query.image, query.like)) != 1:
             raise UsageError("give one of `q`, `image` and `like`")
         if query.like is not None:
-            ((_, times_s, frames),) = self._snapshot.frames([self.video(query.like)["video_key"]])
-            return visual_query(rescale(frames[np.abs(times_s - query.at).argmin()].astype(np.float32)))
+            video = self.video(query.like)
+            ((_, times_s, frames),) = self._snapshot.frames([video["video_key"]])
+            (edges_s,), _ = frame_extents(times_s[None], np.array([video["duration_s"]]), self.root.settings.fps)
+            shown = edges_s[1:-1].searchsorted(query.at + CLOCK_SLACK_S)
+            return visual_query(rescale(frames[shown].astype(np.float32)))
         return self._sentences([query.q or ""]) if query.image is None else self._decoded(query.image)
 
     def _sentences(self, texts: list[str]) -> Queries:
@@ -158,6 +162,11 @@ def _id_of(video: Record) -> str:
     return f"{video['video_key']}-{xxhash.xxh3_64_hexdigest(repr((video['uri'], video['fingerprint'])).encode())}"
 
 
-def _peaks(times_s: Floats, values: Floats, duration_s: float) -> Curve:
-    kept = best_per_slot(times_s, values, duration_s, TIMELINE_POINTS)
-    return Curve(times_s[kept].tolist(), values[kept].round(4).tolist())
+def _peaks(times_s: Floats, values: Floats, duration_s: float, fps: float) -> Curve:
+    """Keep the best frame of each stretch. A frame held for longer is kept too, with a second point where it goes."""
+    ends_s, (held,) = np.append(times_s[1:], duration_s), held_frames(times_s[None], np.array([duration_s]), fps)
+    long = np.flatnonzero(held & (ends_s - times_s > duration_s / TIMELINE_POINTS))
+    kept = np.union1d(best_per_slot(times_s, values, duration_s, TIMELINE_POINTS), long)
+    points_s = np.append(times_s[kept], ends_s[long] - 2 * CLOCK_SLACK_S)
+    order = points_s.argsort()
+    return Curve(points_s[order].tolist(), values[np.append(kept, long)[order]].round(4).tolist())

@@ -15,11 +15,15 @@ export function explanationView({ duration_s, method, score, similarity, windows
     times_s: ordered.flatMap((moment) => [moment.start_s, moment.end_s]),
     values: ordered.flatMap((moment) => [moment.score, moment.score]),
   };
+  const stairs = {
+    times_s: similarity.times_s.flatMap((time_s, n) => [time_s, similarity.times_s[n + 1] ?? duration_s]),
+    values: similarity.values.flatMap((value) => [value, value]),
+  };
   const curve = (points, ...over) => row("", el("div", { class: "plot" }, chart(points, duration_s), over));
   const ticks = Array.from({ length: TICKS + 1 }, (_, n) => clock((duration_s * n) / TICKS, duration_s < 20 ? 1 : 0));
   return [
     el("p", { class: "quiet" }, `Score ${score.toFixed(3)}, by the method ${method}.`),
-    step("Each frame’s similarity to the query", [similarity.values], curve(similarity)),
+    step("Each frame’s similarity to the query", [similarity.values], curve(stairs)),
     signal.values.length > 0 && step("The boundary signal", [signal.values], curve(signal)),
     heat("Segments per level, by similarity", levels, "before", duration_s),
     heat("The same segments, after propagation", levels, "after", duration_s),
