@@ -91,7 +91,7 @@ def test_each_picture_is_reported_and_clipped_for_the_time_that_it_is_on_screen(
             assert np.abs(only.to_ndarray(format="rgb24").astype(int) - picture).mean() < 4
 
 
-@pytest.mark.parametrize("name", ["reordered.mp4", "unskippable.mkv"])
+@pytest.mark.parametrize("name", ["plain.mp4", "reordered.mp4", "unskippable.mkv"])
 @pytest.mark.parametrize("window", [None, (50.0, 80.0), (100.0, 120.0)])
 def test_grounding_sees_each_picture_for_as_long_as_it_stays(decoder, tmp_path, name, window):
     clip = read_clip(decoder, str(write_slides(tmp_path / name, RECORDING_S, **KINDS[name])), window)

@@ -74,8 +74,8 @@ def test_a_loud_mix_does_not_clip_and_a_short_channel_does_not_end_it(tmp_path):
     assert {1, 2, 3} <= set(tones_in(sound[1, SAMPLES // 2 :]))
 
 
-@pytest.mark.parametrize(("language", "mixed"), [("fra", False), ("eng", True)])
-def test_languages_are_not_mixed_and_channels_are_not_left_to_the_browser(tmp_path, language, mixed):
-    path = write_tracks(tmp_path / "a.mov", [(64, 100)], [(0.3, "eng", 100), (0.3, language, 100)], "libx264", "aac")
+@pytest.mark.parametrize(("name", "language", "mixed"), [("a.mov", "fra", 0), ("a.mov", "und", 1), ("a.mkv", "und", 0)])
+def test_languages_are_not_mixed_and_channels_are_not_left_to_the_browser(tmp_path, name, language, mixed):
+    path = write_tracks(tmp_path / name, [(64, 100)], [(0.3, "und", 100), (0.3, language, 100)], "libx264", "aac")
     assert list(map(tones_in, clip_sound(path))) == [[0], [1] if mixed else [0]]
     assert probe(Original(look(path), 4), lambda: None) == (not mixed, True)

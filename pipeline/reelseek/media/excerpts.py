@@ -79,10 +79,10 @@ class Excerpt(Video):
                 if packet.pts is None:
                     return self._frame_times(start_s, end_s)
                 time_s = round(packet.pts * source.tick_s - self.origin_s, 6)
-                if packet.is_keyframe and time_s > end_s + REORDERING_S:
-                    break
                 if time_s >= 0 and not packet.is_discard:
                     durations[time_s] = packet.duration
+                if packet.is_keyframe and time_s > end_s + REORDERING_S:
+                    break
             last_s = max(durations, default=0.0)
             return [*sorted(durations), last_s + source.last_frame_s(durations.get(last_s))]
 

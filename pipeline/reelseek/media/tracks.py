@@ -13,6 +13,7 @@ from reelseek.errors import BadVideoError
 
 STILL_FRAMES = 10  # a stream with fewer, beside one with twice as many, is a photo or a set of thumbnails
 PACKETS_COUNTED = 300
+EDITING_FORMATS = {"mxf", "mov"}  # elsewhere, compressed mono streams are alternatives, often with no language tag
 
 
 def picture_stream(
@@ -57,7 +58,8 @@ def sound_streams(file: InputContainer) -> list[av.AudioStream]:
     if not streams:
         return []
     main = max(streams, key=lambda stream: bool(stream.disposition & Disposition.default))
-    if main.channels != 1 or file.format.name == "mpegts":  # a broadcast's streams belong to different programmes
+    stores_channels_apart = file.format.name.split(",")[0] in EDITING_FORMATS or main.codec.name.startswith("pcm_")
+    if main.channels != 1 or not stores_channels_apart:
         return [main]
     return [stream for stream in streams if _kind(stream) == _kind(main)]
 
