@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
 from counting import RATE, SAMPLES, crash, numbers_in, pitch, pitch_at, wave_in, write_counting
 from footage import write_video
@@ -110,10 +109,8 @@ def test_real_files_give_upright_clips_of_the_right_colours(shared, tmp_path):
         source = Stretches(original, quiet)
         write_clip(original, 0.05, 0.12, clip := str(tmp_path / "clip.mp4"), quiet)
         written = Video(clip)
-        assert (written.width, written.height) == tuple(n + n % 2 for n in (source.width, source.height))
-        ((_, whole),) = written.pictures(1, Framing(written.height, written.width, "squash"))
-        unpadded = Image.fromarray(whole[: source.height, : source.width]).resize((shape.width, shape.height))
-        difference = np.asarray(unpadded, int) - source.still(0.05, shape)[1]
+        assert (written.width, written.height) == (source.width, source.height), facts["file"]
+        difference = next(written.pictures(1, shape))[1].astype(int) - source.still(0.05, shape)[1]
         assert np.abs(difference).mean() < 4, facts["file"]
         with av.open(clip) as ours, av.open(original.file.path) as theirs:
             assert bool(ours.streams.audio) == bool(theirs.streams.audio), facts["file"]
@@ -145,8 +142,7 @@ def test_an_odd_size_keeps_every_pixel_in_its_place(tmp_path, size, degrees):
     with av.open(clip) as written:
         (frame,) = written.decode(video=0)
     assert frame.format.name == "yuv420p"
-    padded = np.pad(shown, [(0, side % 2) for side in shown.shape], mode="edge")
-    np.testing.assert_array_equal(frame.to_ndarray(format="gray") > 128, padded > 128)
+    np.testing.assert_array_equal(frame.to_ndarray(format="gray") > 128, shown > 128)
 
 
 def test_interlaced_motion_leaves_no_combs(tmp_path):

@@ -3,11 +3,12 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
+import av
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import reelseek
-from counting import RATE, number_in, numbers_in, write_counting
+from counting import COLOURS, RATE, number_in, numbers_in, write_counting
 from footage import write_video
 from probes import wait_for
 from reelseek.answering import Grounding
@@ -125,6 +126,22 @@ def test_converted_video_seeks_and_plays_across_parts_to_its_end(visit, client, 
     assert playing(page, 500) == pytest.approx(2, abs=0.11)
     play_to_the_end(page)
     assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(20, abs=0.05)
+
+
+def test_a_video_and_its_clip_play_at_an_odd_size(visit, serve, tmp_path, tiny_model):
+    with av.open(tmp_path / "a.mkv", "w") as output:
+        stream = output.add_stream("ffv1", RATE, width=321, height=241)
+        for frame in [*map(av.VideoFrame.from_image, COLOURS[:1] * RATE), None]:
+            output.mux(stream.encode(frame))
+    (index := reelseek.Index(tmp_path / "index")).add(tmp_path / "a.mkv", model=tiny_model)
+    client = serve(index)
+    id = client.get("/api/videos").json()["videos"][0]["id"]
+    page = visit(client, f"?play={id}&t=0")
+    for source in (None, f"/api/videos/{id}/clip?start_s=0&end_s=1"):
+        if source:
+            page.evaluate("(src) => Object.assign(document.querySelector('video'), { src }).play()", source)
+        assert min(page.wait_for_function(ON_SCREEN).json_value()[1]) > 240
+    assert page.locator("video").evaluate("(video) => [video.videoWidth, video.videoHeight]") == [321, 241]
 
 
 def test_a_file_that_the_browser_refuses_after_all_is_converted(visit, client, ids):

@@ -16,6 +16,7 @@ from reelseek.media import sound
 from reelseek.media.clock import Packet
 from reelseek.media.container import Container
 from reelseek.media.export_mark import mark_as_export
+from reelseek.media.odd_sizes import state_size
 from reelseek.media.originals import Original
 from reelseek.media.pictures import copy_colour_tags, is_hdr
 from reelseek.media.stretches import Stretches, progressive
@@ -35,8 +36,11 @@ STREAMABLE = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
 
 def write_clip(original: Original, start_s: float, end_s: float, path: str, on_progress: Callable[[], None]) -> None:
     """An errand. The clip's clock starts at `start_s`, on the frame that is on screen then."""
+    video = Stretches(original, on_progress, threads=0)
     with av.open(f"file:{path}", "w", "mp4", options={"movflags": "faststart"}) as output:
-        _transcode(Stretches(original, on_progress, threads=0), start_s, end_s, output, as_part=False)
+        _transcode(video, start_s, end_s, output, as_part=False)
+    if video.width % 2 or video.height % 2:
+        state_size(path, video.width, video.height)
     mark_as_export(path)
 
 
@@ -80,7 +84,6 @@ def _picture_track(
     coding = (PART_CODING if as_part else CLIP_CODING) | {"bf": "0"}
     stream = output.add_stream("libx264", rate.limit_denominator(1001), coding)
     width, height = (max(round(side * scale), 1) for side in (video.width, video.height))
-    # H.264 allows odd sides only with full-size chroma, which many browsers and phones cannot play.
     stream.width, stream.height = width + width % 2, height + height % 2
     codec = stream.codec_context
     codec.time_base, codec.thread_type = TICK, "FRAME"
