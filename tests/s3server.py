@@ -1,11 +1,14 @@
-"""A real S3 server on loopback: SeaweedFS."""
+"""S3 on loopback: a real server, SeaweedFS, and a stand-in that answers as a test says."""
 
 import json
 import socket
 import subprocess
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
+import psutil
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -18,6 +21,32 @@ PORTS = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") f
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def stand_in(answer, port=0):
+    """Give the address of a server that replies with the status and body from `answer(request)`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def reply(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = answer(self)
+            self.send_response(status)
+            for header in {"Content-Length": len(body), "ETag": '"tag"', "Connection": "close"}.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else body.encode())
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = reply
+
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 class S3Server:
@@ -61,6 +90,23 @@ class S3Server:
     def stop(self):
         self._process.kill()
         self._process.wait()
+
+    @contextmanager
+    def down(self):
+        """Stop the server for the block. Gives the requests that other processes make meanwhile, which get a 503."""
+        refused = []
+
+        def refuse(request):
+            if request.client_address not in [connection.laddr for connection in psutil.Process().net_connections()]:
+                refused.append(request.requestline)
+            return 503, ""
+
+        self.stop()
+        try:
+            with stand_in(refuse, self._ports["-s3.port"]):
+                yield refused
+        finally:
+            self.start()
 
     def upload(self, folder, uri):
         for path in folder.rglob("*"):

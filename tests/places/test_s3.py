@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -14,7 +13,7 @@ import pytest
 
 import reelseek
 from footage import scenes, write_hdf5, write_video
-from probes import assert_same, counts, finish, run, searchable, start
+from probes import assert_same, counts, finish, run, searchable, start, wait_for
 from reelseek import IndexBusyError, ReelseekError, UsageError
 from reelseek.media.framing import Framing
 from reelseek.media.video import Video
@@ -168,9 +167,9 @@ def test_a_writer_that_outslept_its_lease_changes_nothing(s3, prefix, tmp_path, 
 
 def test_a_living_writer_keeps_its_lease(s3, prefix, monkeypatch):
     monkeypatch.setattr(lease, "RENEW_S", 0.1)
-    monkeypatch.setattr(lease, "EXPIRY_S", 1)
     with lease.lease(prefix) as check:
-        time.sleep(1.2)
+        (note,) = s3.below(f"{prefix}/_lease")
+        wait_for(lambda: json.loads(s3.get(note))["renewals"] >= 2)
         with pytest.raises(IndexBusyError, match=f"process {os.getpid()} on"), lease.lease(prefix):
             pass
         check()

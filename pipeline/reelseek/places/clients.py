@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -15,27 +16,49 @@ from reelseek.places.addresses import is_remote, split_address
 
 PATIENCE_S = 60  # how long a store may be down in the middle of a job
 FIRST_PATIENCE_S = 3  # one that has never answered is more likely misspelt
+SILENCE_S = 30  # how long a store may send nothing
+REQUEST_S = 300  # for a whole request, where a client cannot tell slow from silent; each moves a few megabytes
+S3_ATTEMPTS = 14  # boto3 waits at random between them, about 100 s in all
+DEFAULT_REGION = "us-east-1"
 ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE)_\w*(KEY|KEY_ID|SECRET|TOKEN)")
 _STATUSES = {"401": errno.EACCES, "403": errno.EACCES, "404": errno.ENOENT, "412": errno.ESTALE}
+_making_client = threading.Lock()
 
 
 def s3_endpoint() -> str | None:
     return next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), None)
 
 
+def _named_region() -> str | None:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None
+
+
 @cache
 def aws_session() -> Any:
+    """Give boto3's view of the environment and the profile. By itself it would ignore AWS_REGION."""
     import boto3
+    from botocore.exceptions import BotoCoreError
 
-    return boto3.Session()
+    try:
+        return boto3.Session(region_name=_named_region())
+    except BotoCoreError as error:
+        raise UsageError(f"cannot read the AWS configuration: {error}") from None
+
+
+def s3_region() -> str:
+    """Give the region that obstore, Lance and boto3 all sign for: the environment's, or else the profile's."""
+    return _named_region() or aws_session().region_name or DEFAULT_REGION
 
 
 def _options(bucket: str) -> dict[str, str]:
     """What the environment implies, and Lance and obstore do not work out for themselves."""
-    if not (bucket.startswith("s3:") and (endpoint := s3_endpoint())):
+    if not bucket.startswith("s3:"):
         return {}
-    return {"endpoint": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
+    options = {"region": s3_region()}
+    if endpoint := s3_endpoint():
+        options |= {"endpoint": endpoint, "allow_http": str(endpoint.startswith("http:")).lower()}
+    return options
 
 
 def _check_environment() -> None:
@@ -48,7 +71,8 @@ def _check_environment() -> None:
 
 
 @cache
-def client(bucket: str, patience_s: int = PATIENCE_S) -> Any:
+def client(bucket: str, patience_s: int = PATIENCE_S, uploading: bool = False) -> Any:
+    """Give obstore's client. It counts the time spent sending as silence, so `uploading` lifts that limit."""
     from obstore.store import LocalStore, from_url
 
     if not bucket:
@@ -66,7 +90,11 @@ def client(bucket: str, patience_s: int = PATIENCE_S) -> Any:
         "retry_timeout": timedelta(seconds=patience_s),
         "backoff": {"max_backoff": timedelta(seconds=2)},
     }
-    options["client_options"] = {"allow_http": True} if options.pop("allow_http", "") == "true" else None
+    options["client_options"] = {"timeout": timedelta(seconds=REQUEST_S)}
+    if not uploading:
+        options["client_options"]["read_timeout"] = timedelta(seconds=SILENCE_S)
+    if options.pop("allow_http", "") == "true":
+        options["client_options"]["allow_http"] = True
     return from_url(bucket, retry_config=retries, **options)  # type: ignore[call-overload]
 
 
@@ -76,15 +104,38 @@ def lance_address(uri: str) -> tuple[str, dict[str, str] | None]:
         return uri, None
     bucket, key = split_address(uri)
     retries = {"client_max_retries": "1000", "client_retry_timeout": str(PATIENCE_S)}
-    return f"{bucket}/{quote(key)}", _options(bucket) | retries
+    return f"{bucket}/{quote(key)}", _options(bucket) | retries | {"timeout": f"{REQUEST_S}s"}
 
 
 @contextmanager
-def asking(uri: str, patience_s: int = PATIENCE_S) -> Iterator[tuple[Any, str]]:
+def asking_s3(attempts: int = S3_ATTEMPTS) -> Iterator[Any]:
+    """Give boto3's client, for what obstore does badly. Errors leave as they do from `asking`."""
+    from botocore import UNSIGNED
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    _check_environment()
+    config = Config(
+        retries={"mode": "standard", "max_attempts": attempts},
+        signature_version=UNSIGNED if os.environ.get("AWS_SKIP_SIGNATURE") == "true" else None,
+        request_checksum_calculation="when_required",  # not every S3 server takes the newer checksums
+    )
+    try:
+        with _making_client:  # a session is not for several threads at once
+            s3 = aws_session().client("s3", s3_region(), endpoint_url=s3_endpoint(), config=config)
+        yield s3
+    except ClientError as error:
+        raise OSError(errno.EIO, error.response["Error"]["Code"]) from None
+    except BotoCoreError as error:
+        raise OSError(errno.EIO, redact(str(error))) from None
+
+
+@contextmanager
+def asking(uri: str, patience_s: int = PATIENCE_S, uploading: bool = False) -> Iterator[tuple[Any, str]]:
     """The client and the key. Errors leave as OSError, and without their cause, which may quote credentials."""
     bucket, key = split_address(uri)
     try:
-        yield client(bucket, patience_s), key
+        yield client(bucket, patience_s, uploading), key
     except Exception as error:
         if isinstance(error, UsageError) or (isinstance(error, OSError) and error.errno):
             raise

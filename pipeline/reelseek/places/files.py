@@ -1,9 +1,10 @@
-"""Read and write users' files. Objects are read by range, and written as a stream."""
+"""Read and write users' files. Objects are read by range, and sent once they are whole."""
 
 import errno
 import io
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,11 +13,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from reelseek.places.addresses import is_remote
-from reelseek.places.clients import asking
+from reelseek.places.addresses import is_remote, split_address
+from reelseek.places.clients import asking, asking_s3
 
 BLOCK_BYTES = 2 << 20
 BLOCKS_KEPT = 24  # a video is opened several times, and its header may be large
+PART_BYTES, PARTS_AT_ONCE = 8 << 20, 4  # of an upload
 
 
 @dataclass
@@ -96,9 +98,11 @@ class _Ranges(io.RawIOBase):
 def replace_file(path: str) -> Iterator[BinaryIO]:
     """The file appears under its name only if the block completes."""
     if is_remote(path):
-        upload = _Upload(path)
-        yield cast(BinaryIO, upload)
-        upload.complete()
+        with tempfile.TemporaryFile() as whole:  # so that a job that fails or is killed has sent nothing
+            with open(whole.fileno(), "wb", closefd=False) as file:  # Parquet's writer may close it
+                yield file
+            whole.seek(0)
+            _upload(whole, path)
         return
     draft = Path(path).with_name(f".{os.path.basename(path)}.{os.getpid()}.draft")
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -112,28 +116,15 @@ def replace_file(path: str) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-class _Upload(io.RawIOBase):
-    """Closing it, as Parquet's writer may, does not complete it."""
+def _upload(file: BinaryIO, uri: str) -> None:
+    """Send a file in parts. Unlike obstore, boto3 waits for as long as bytes move, and aborts every failed upload."""
+    bucket, key = split_address(uri)
+    if bucket.startswith("s3:"):
+        from boto3.s3.transfer import TransferConfig
 
-    def __init__(self, uri: str) -> None:
-        from obstore import open_writer
-
-        self._uri, self._position = uri, 0
-        with asking(uri) as (store, key):
-            self._writer = open_writer(store, key, buffer_size=32 << 20, max_concurrency=4)
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def write(self, content: Any) -> int:
-        with asking(self._uri):
-            self._writer.write(bytes(content))
-        self._position += len(content)
-        return len(content)
-
-    def complete(self) -> None:
-        with asking(self._uri):
-            self._writer.close()
+        parts = TransferConfig(PART_BYTES, PARTS_AT_ONCE, PART_BYTES, preferred_transfer_client="classic")
+        with asking_s3() as s3:
+            s3.upload_fileobj(file, bucket.removeprefix("s3://"), key, Config=parts)
+    else:
+        with asking(uri, uploading=True) as (store, _):
+            store.put(key, file, chunk_size=PART_BYTES, max_concurrency=PARTS_AT_ONCE)

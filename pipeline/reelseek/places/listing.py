@@ -1,11 +1,9 @@
 """List the objects below a prefix."""
 
-import errno
-import os
 from collections.abc import Iterator
 
 from reelseek.places.addresses import split_address
-from reelseek.places.clients import asking, aws_session, redact, s3_endpoint
+from reelseek.places.clients import asking, asking_s3
 from reelseek.places.files import File, stored_object
 
 
@@ -26,18 +24,7 @@ def has_objects(uri: str) -> bool:
 
 def _in_s3(bucket: str, prefix: str) -> Iterator[File]:
     """obstore gives up a whole listing at one key with `//` or a control character in it, and buckets have those."""
-    from botocore import UNSIGNED
-    from botocore.config import Config
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    signing = {"signature_version": UNSIGNED} if os.environ.get("AWS_SKIP_SIGNATURE") == "true" else {}
-    try:
-        config = Config(retries={"mode": "standard", "max_attempts": 8}, **signing)
-        s3 = aws_session().client("s3", endpoint_url=s3_endpoint(), config=config)
+    with asking_s3(attempts=8) as s3:
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket.removeprefix("s3://"), Prefix=prefix):
             for item in page.get("Contents", []):
                 yield stored_object(f"{bucket}/{item['Key']}", item["Size"], item["LastModified"], item["ETag"])
-    except ClientError as error:
-        raise OSError(errno.EIO, error.response["Error"]["Code"]) from None
-    except BotoCoreError as error:
-        raise OSError(errno.EIO, redact(str(error))) from None
