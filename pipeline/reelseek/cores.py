@@ -2,14 +2,14 @@
 
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,40 +47,62 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
+def in_new_thread(function: Callable[..., Result], *arguments: object) -> Result:
+    """Call a function in a thread that has ended by the time this returns."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()
+
+
+def _set_threads(counts: dict[Any, int]) -> None:
+    """Set each library's threads. threadpoolctl ignores every thread but the first to do so, while that one lives."""
+    if counts:
+        in_new_thread(lambda: [library.set_num_threads(count) for library, count in counts.items()])
+
+
 class _Blas:
-    """Its thread count belongs to the whole process, so it is put back only when the last caller has left."""
+    """Keeps each BLAS library at one thread. That count is the whole process's, so the last caller puts it back."""
 
     def __init__(self) -> None:
-        import numpy  # noqa: F401  (which loads the library)
+        self._lock, self._callers = threading.Lock(), 0
+        self._libraries: dict[str, Any] = {}  # by path
+        self._modules = 0  # how many had been imported when the libraries were listed
+        self._before: dict[Any, int] = {}  # the threads that each limited library had
+
+    def enter(self) -> int:
+        """Limit the libraries that are loaded by now, and give the fewest threads that any of them had."""
+        import numpy  # noqa: F401  (which loads its library)
         from threadpoolctl import ThreadpoolController
 
-        self._libraries = ThreadpoolController().select(user_api="blas")
-        self._lock, self._callers, self._limit, self._lanes = threading.Lock(), 0, ExitStack(), 1
-
-    @contextmanager
-    def lanes(self) -> Iterator[int]:
         with self._lock:
-            if not self._callers:
-                allowed = (library["num_threads"] for library in self._libraries.info())
-                self._lanes = min([usable_cores(), *allowed])
-                self._limit.enter_context(self._libraries.limit(limits=1))
+            if self._modules != len(sys.modules):  # listing takes milliseconds, and only an import brings a library
+                self._modules = len(sys.modules)
+                for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+                    self._libraries.setdefault(library.filepath, library)
+            new = {library: library.num_threads for library in self._libraries.values() if library not in self._before}
+            self._before |= new
+            _set_threads(dict.fromkeys(new, 1))
             self._callers += 1
-        try:
-            yield self._lanes
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._limit.close()
+            return min([usable_cores(), *self._before.values()])
+
+    def leave(self) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                _set_threads(self._before)
+                self._before.clear()
 
 
-_blas, _first_use = cache(_Blas), threading.Lock()
+_blas = _Blas()
 
 
 @contextmanager
 def lanes() -> Iterator[int]:
-    """How many threads to run NumPy in, each product on one core. It keeps to OMP_NUM_THREADS, which Ray sets."""
-    with _first_use:
-        blas = _blas()
-    with blas.lanes() as count:
+    """Run each product of NumPy's and SciPy's on one core, and give the number of threads to run them in.
+
+    The number keeps to OMP_NUM_THREADS, which Ray sets. Calls may nest, and may overlap in any threads.
+    """
+    count = _blas.enter()
+    try:
         yield count
+    finally:
+        _blas.leave()

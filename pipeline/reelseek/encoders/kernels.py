@@ -2,14 +2,15 @@
 
 import math
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from reelseek.encoders.hardware import Hardware
+if TYPE_CHECKING:
+    from reelseek.encoders.hardware import Hardware
 
 Activation = Literal["none", "swish", "gelu"]
 
@@ -21,7 +22,7 @@ _ACTIVATIONS = {"none": lambda x: x, "swish": lambda x: F.silu(x, inplace=True),
 
 
 class Linear:
-    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", activation: Activation = "none") -> None:
         self._hardware, self._activation = hardware, activation
         self._weight, self._bias = weight.to(hardware.dtype).contiguous(), bias.to(hardware.dtype)
         if hardware.onednn:
@@ -48,7 +49,7 @@ class NormedLinear(Linear):
 class Int8Linear:
     """Linear in 8 bits, with a step that fits each input's largest value. No channel may dwarf the others."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", activation: Activation = "none") -> None:
         assert hardware.int8_limit
         scales = weight.abs().amax(dim=1).clamp_min(1e-12) / hardware.int8_limit
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8).contiguous(), None)
@@ -84,7 +85,7 @@ def _in_steps(x: Tensor) -> tuple[Tensor, float]:
 class NormedInt8Linear(Int8Linear):
     """NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one fixed step suits every channel."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, activation: Activation = "none") -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", activation: Activation = "none") -> None:
         super().__init__(weight, bias, hardware, activation)
         self._steps, self._zero = (torch.full(weight.shape[1:], value) for value in (INT8_STEPS, INT8_ZERO + 0.5))
 
@@ -95,7 +96,7 @@ class NormedInt8Linear(Int8Linear):
 class CentredInt8Linear(Int8Linear):
     """The product with an input less its `centre`, in 8 bits. Each channel is cut off at its `reach` from there."""
 
-    def __init__(self, weight: Tensor, centre: Tensor, reach: Tensor, hardware: Hardware) -> None:
+    def __init__(self, weight: Tensor, centre: Tensor, reach: Tensor, hardware: "Hardware") -> None:
         self._steps = INT8_ZERO / reach
         super().__init__(weight / self._steps, torch.zeros(len(weight)), hardware)
         self._zero = INT8_ZERO + 0.5 - centre * self._steps
@@ -107,7 +108,7 @@ class CentredInt8Linear(Int8Linear):
 class RowInt8Linear(Int8Linear):
     """Linear in 8 bits, with a step of its own for each token. With `least`, no input is below it."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, hardware: Hardware, least: float | None = None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", least: float | None = None) -> None:
         super().__init__(weight, torch.zeros_like(bias), hardware)
         self._shift, self._least, self._zero = bias, least, INT8_ZERO if least is None else LOW_ZERO
 
@@ -115,6 +116,22 @@ class RowInt8Linear(Int8Linear):
         largest = (x.abs() if self._least is None else x).amax(dim=-1, keepdim=True)
         steps = largest.div_(255 - self._zero).clamp_min_(-(self._least or -1e-12) / self._zero)
         return torch.addcmul(self._shift, self._product((x / steps).add_(self._zero + 0.5), 1.0, self._zero), steps)
+
+
+def gives_right_products(hardware: "Hardware") -> bool:
+    """Try each use of torch's private operators that `hardware` implies, since any release may change or drop them."""
+    numbers = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(shape, generator=numbers) for shape in ((4, 32), (16, 32), (16,)))
+    kind, plain = Int8Linear if hardware.int8_limit else Linear, F.linear(x, weight, bias)
+    activations: tuple[Activation, ...] = "none", "swish", "gelu"
+    bars = torch.tensor([-100.0, 100.0]).repeat(8)
+    try:
+        return torch.equal(kind(weight, bias, hardware).over(x, bars) != 0, plain > bars) and all(
+            torch.allclose(kind(weight, bias, hardware, name)(x), _ACTIVATIONS[name](plain.clone()), atol=0.5)
+            for name in activations
+        )
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def attend(projected: Tensor) -> Tensor:

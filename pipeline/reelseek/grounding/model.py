@@ -55,7 +55,7 @@ def make_head(width: int, hidden: int) -> nn.Module:
 
 
 def load_model(spec: ModelSpec) -> Model:
-    release, hardware = open_release(spec), pick_hardware()
+    release, hardware = open_release(spec), pick_hardware(mps_dtype=torch.bfloat16)  # float32 would take 18 GB
     try:
         with quietly():
             loaded: Any = Qwen3VLForConditionalGeneration.from_pretrained(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import signal
 import socket
@@ -20,6 +21,7 @@ from reelseek.errors import ReelseekError, UsageError
 
 LOCAL = "local"
 CONNECT_TIMEOUT_S = 10
+SLOWER_HARDWARE = re.compile(r"SlowerHardwareWarning: (.+)")  # as a worker prints it
 KEPT_FROM_HOME = (".aws", ".azure", ".cache", ".config", ".local")  # credentials, models and the user's packages
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -80,15 +82,21 @@ def ray_session(address: str) -> Iterator[None]:
             warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs
             AuthenticationTokenLoader.instance().reset_cache()  # it may hold the token of the last session
             try:
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+                ray.init(address, log_to_driver=True, logging_level=logging.ERROR, **options)
             except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
                 raise ReelseekError(f"cannot use Ray at {address}: {error}") from error
         yield
 
 
 def _log(news: dict[str, Any], ignore_prefix: bool) -> None:
-    """Ray would print its news of lost workers on standard output, in the middle of the caller's results."""
-    logging.getLogger("reelseek.ray").info("%s", "\n".join(news["lines"]))
+    """Log Ray's news and its workers' output, which it would print in the middle of the caller's results.
+
+    A worker's warning that it cannot use its hardware is raised again here, where the user sees it.
+    """
+    text = "\n".join(news["lines"])
+    logging.getLogger("reelseek.ray").info("%s", text)
+    for message in SLOWER_HARDWARE.findall(text):
+        warnings.warn(message, stacklevel=1)
 
 
 def _knock(address: str) -> None:
