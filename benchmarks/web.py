@@ -45,12 +45,13 @@ def new_queries(how_many):
 class Client:
     """One kept-alive connection, by the standard library's client, whose own cost is small."""
 
-    def __init__(self, url):
-        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
+    def __init__(self, link):
+        self._connection = http.client.HTTPConnection(urlsplit(link).netloc, timeout=120)
+        self._headers = {"Authorization": f"Bearer {urlsplit(link).fragment.removeprefix('token=')}"}
 
     def ask(self, path, body=None, **parameters):
         address = f"/api/{path}?{urlencode(parameters, doseq=True)}"
-        self._connection.request("GET" if body is None else "POST", address, body)
+        self._connection.request("GET" if body is None else "POST", address, body, self._headers)
         response = self._connection.getresponse()
         content = response.read()
         if response.status != 200:
@@ -63,7 +64,7 @@ def serving(index):
     command = [*REELSEEK, "serve", "--index", str(index.path), "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"REELSEEK_TOKEN": ""}) as server:
         try:
-            url = json.loads(server.stdout.readline())["url"]
+            url = json.loads(server.stdout.readline())["link"]
             Client(url).ask("search", q="a dog")
             yield url, psutil.Process(server.pid)
         finally:

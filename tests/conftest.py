@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +11,16 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_configure(config):
+    """Keep the tests away from the user's cache and token. Only the downloaded models are shared."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    os.environ.setdefault("HF_HOME", str(Path(cache, "huggingface")))
+    private = tempfile.TemporaryDirectory(prefix="reelseek-tests-")
+    config.add_cleanup(private.cleanup)
+    os.environ.update(XDG_CACHE_HOME=f"{private.name}/cache", XDG_STATE_HOME=f"{private.name}/state")
+    os.environ.pop("REELSEEK_TOKEN", None)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 import uvicorn
+from playwright.sync_api import Browser
 
 import reelseek
 from counting import write_counting
@@ -15,12 +16,14 @@ from reelseek.web.access import Access
 from reelseek.web.app import create_app
 
 MARKUP = "<img src=x onerror=alert(1)>'\"é"
+TOKEN = "the-token-of-the-tests"
 
 
 @contextmanager
 def serving(index, access=None, grounding=None):
-    """A client of a real server on loopback."""
-    app = create_app(Answerer(str(index.path)), access or Access.of("localhost", "127.0.0.1", [], None), grounding)
+    """A client of a real server on loopback. It carries the token, unless the test brings its own `access`."""
+    headers = {} if access else {"Authorization": f"Bearer {TOKEN}"}
+    app = create_app(Answerer(str(index.path)), access or Access.of("localhost", "127.0.0.1", [], TOKEN), grounding)
     server = uvicorn.Server(uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -28,11 +31,24 @@ def serving(index, access=None, grounding=None):
         try:
             wait_for(lambda: server.started)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+            with httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client:
                 yield client
         finally:
             server.should_exit = True
             thread.join()
+
+
+@pytest.fixture(autouse=True)
+def _browsers_hold_the_token(monkeypatch):
+    """A browser context with a `base_url` starts as that of a user who has opened the server's link before."""
+
+    def new_context(browser, usual=Browser.new_context, **options):
+        if url := options.get("base_url"):
+            origin = {"origin": url.rstrip("/"), "localStorage": [{"name": "token", "value": TOKEN}]}
+            options.setdefault("storage_state", {"origins": [origin]})
+        return usual(browser, **options)
+
+    monkeypatch.setattr(Browser, "new_context", new_context)
 
 
 @pytest.fixture

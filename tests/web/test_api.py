@@ -1,5 +1,6 @@
 import json
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from datetime import datetime
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import reelseek
 from footage import scenes, write_hdf5, write_video
 from probes import run, snapshot, start
+from reelseek.answering import Answerer
 from reelseek.retrieval.filters import matching_rows
 from reelseek.store.videos import VideoRow, schema_for, to_table
 from reelseek.web.forms import Scope
@@ -133,25 +135,36 @@ def test_a_batch_has_limits(client):
     )
 
 
-def test_each_request_sees_one_commit_and_the_next_sees_the_next(index, videos, serve):
-    client, expected = serve(index), {}
+def test_a_request_that_overlaps_a_commit_sees_the_old_one_and_the_next_sees_the_new(index, videos, serve, monkeypatch):
+    client, hold, meeting = serve(index), [], threading.Barrier(2, timeout=120)
 
-    def ask(_):
-        answer = client.get("/api/search?q=dog").json()
-        return answer["commit"], sorted(hit["video_id"] for hit in answer["results"])
+    def latest_root_then_wait(answerer, usual=Answerer.latest_root):
+        root = usual(answerer)
+        if hold and hold.pop():
+            meeting.wait()  # the request has its commit
+            meeting.wait()  # and a newer one has been made
+        return root
 
-    with ThreadPoolExecutor(8) as pool:
-        answers = []
+    def ask():
+        response = client.get("/api/search?q=dog")
+        return names(response), response.json()["commit"]
+
+    monkeypatch.setattr(Answerer, "latest_root", latest_root_then_wait)
+    before = ask()
+    with ThreadPoolExecutor(1) as pool:
         for change, held in (
-            (lambda: None, "abc"),
             (lambda: index.add(write_video(videos / "d.mp4", seed=7)), "abcd"),
             (lambda: index.remove("a"), "bcd"),
         ):
-            during = pool.map(ask, range(40))
+            hold.append(True)
+            overlapping = pool.submit(ask)
+            meeting.wait()
             change()
-            answers += [*during, latest := ask(None)]
-            assert latest[1] == list(held)
-    assert all(expected.setdefault(commit, held) == held for commit, held in answers)
+            after = ask()
+            meeting.wait()
+            assert overlapping.result() == before
+            assert after[0] == list(held) and after[1] > before[1]
+            before = after
 
 
 def test_an_index_of_features_can_be_browsed(tmp_path, serve):
@@ -189,3 +202,21 @@ def test_the_command_serves_until_it_is_stopped(library, tmp_path):
         finally:
             job.kill()
     assert "there is no index at" in run("serve", cwd=tmp_path).stderr
+
+
+def test_the_printed_link_is_needed_and_outlasts_a_restart(library):
+    def statuses(*options, token=None):
+        with start("serve", "--index", library.path, "--port", 0, *options) as job:
+            try:
+                told = json.loads(job.stdout.readline())
+                headers = [{}, {"Authorization": f"Bearer {token or told['token']}"}]
+                return told, [
+                    httpx.get(f"{told['url']}api/videos", headers=h, trust_env=False).status_code for h in headers
+                ]
+            finally:
+                job.kill()
+
+    told, first = statuses()
+    assert told["link"] == f"{told['url']}#token={told['token']}"
+    assert first == statuses(token=told["token"])[1] == [401, 200]
+    assert statuses("--no-token")[1] == [200, 200]

@@ -30,11 +30,12 @@ def serve(arguments: Namespace) -> int:
         raise ReelseekError(f"serve needs an extra: pip install 'reelseek[web]' ({error})") from error
 
     index = open_index(arguments)
-    server = Server(str(index.path), **given(arguments, "host", "port", "allow_host", "ground", "ground_top"))
+    server = Server(
+        str(index.path), **given(arguments, "host", "port", "allow_host", "no_token", "ground", "ground_top")
+    )
     if arguments.json:
-        print(json.dumps({"url": server.url, "token": server.made_token}), flush=True)
+        print(json.dumps({"url": server.url, "token": server.made_token, "link": server.link}), flush=True)
     else:
-        link = server.url + (f"#token={server.made_token}" if server.made_token else "")
-        display.complain(f"Serving {index.path} at {link}\nPress Ctrl-C to stop.")
+        display.complain(f"Serving {index.path} at {server.link}\nPress Ctrl-C to stop.")
     server.run()
     return DONE

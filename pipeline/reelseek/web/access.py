@@ -1,6 +1,6 @@
 """Who may ask: the Host header, the page that asks, the token, and the size of what is sent."""
 
-import hashlib
+import re
 import secrets
 import socket
 from collections.abc import Sequence
@@ -15,8 +15,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reelseek.errors import UsageError
 from reelseek.web import limits
+from reelseek.web.tokens import derive, own_token
 
 SHORTEST_TOKEN = 16
+MEDIA_PATH = re.compile(r"/api/videos/[^/]+/media")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -33,21 +35,30 @@ class Access:
     token: str | None
 
     @staticmethod
-    def of(host: str, address: str, allowed: Sequence[str], token: str | None) -> "Access":
-        """`address` is what `host` resolved to. A server that others can reach gets a token if it is given none."""
+    def of(
+        host: str, address: str, allowed: Sequence[str], token: str | None, *, index: str = "", no_token: bool = False
+    ) -> "Access":
+        """Decide who may ask. `address` is what `host` resolved to, and `token` defaults to the user's for `index`."""
         if token is not None and not (len(token) >= SHORTEST_TOKEN and all("!" <= letter <= "~" for letter in token)):
             raise UsageError(f"REELSEEK_TOKEN must be {SHORTEST_TOKEN} or more ASCII characters, with no spaces")
         exposed = not ip_address(address).is_loopback
+        if no_token and (exposed or allowed):  # another name for loopback means a proxy
+            reaching = f"--host {host}" if exposed else "--allow-host"
+            raise UsageError(f"--no-token is for loopback only, not for {reaching}")
+        if no_token and token:
+            raise UsageError("--no-token contradicts REELSEEK_TOKEN; leave out one of them")
         names = {"localhost", host, *allowed, *([socket.gethostname()] if exposed else [])}
-        if token is None and (exposed or allowed):  # another name for loopback means a proxy
-            token = secrets.token_urlsafe(24)
-        return Access(frozenset(map(_host_name, names)) - {""}, exposed, token)
+        return Access(
+            frozenset(map(_host_name, names)) - {""}, exposed, None if no_token else token or own_token(index)
+        )
 
     @property
-    def cookie(self) -> tuple[str, str]:
-        """Browsers share cookies among a host's ports, so each token's cookie has a name of its own."""
-        digest = hashlib.sha512(f"session {self.token}".encode()).hexdigest()
-        return f"reelseek-{digest[:8]}", digest[64:]
+    def media_key(self) -> str | None:
+        """The key opens a video's file and nothing else, for a browser's player, which cannot send a header.
+
+        A cookie would not do: browsers send it to every port of the host, and so to other users' servers.
+        """
+        return self.token and derive(self.token.encode(), "media")
 
     def knows(self, host: str) -> bool:
         """A name could be pointed here by a stranger's DNS, which a bare address cannot."""
@@ -59,8 +70,12 @@ class Access:
         if self.token is None:
             return True
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        name, value = self.cookie
-        given, right = (bearer, self.token) if scheme.lower() == "bearer" else (request.cookies.get(name, ""), value)
+        if scheme.lower() == "bearer":
+            given, right = bearer, self.token
+        elif self.media_key and MEDIA_PATH.fullmatch(request.scope["path"]):
+            given, right = request.query_params.get("key", ""), self.media_key
+        else:
+            return False
         return secrets.compare_digest(given.encode(), right.encode())
 
 
@@ -109,7 +124,7 @@ class Guard:
         ):
             return 403, "requests from other sites' pages are refused"
         if not self._access.admits(request):
-            return 401, "this server needs its token, in the header `Authorization: Bearer TOKEN`"
+            return 401, "this server needs the token that it printed, in the header `Authorization: Bearer TOKEN`"
         if "transfer-encoding" in headers:
             return 411, "a request's body needs a Content-Length"
         if int(headers.get("content-length", 0)) > limits.UPLOAD_BYTES:

@@ -50,10 +50,10 @@ def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) 
     for routes in (search_routes(answerer, lanes, grounding), media_routes(answerer, lanes)):
         app.include_router(routes, prefix="/api", responses=_ERRORS, dependencies=described)
 
-    @app.post("/api/session", status_code=204, responses=_ERRORS)
-    async def session(response: Response) -> None:
-        """Trades the token for a cookie, since a browser's player cannot send a header."""
-        response.set_cookie(*access.cookie, httponly=True, samesite="strict")
+    @app.post("/api/session", responses=_ERRORS, dependencies=described)
+    async def session() -> dict[str, str | None]:
+        """Checks the token, and gives the `key` that stands for it in the address of a video's `media`."""
+        return {"key": access.media_key}
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     for kind in (*STATUSES, HTTPException, RequestValidationError):

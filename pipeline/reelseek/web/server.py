@@ -31,6 +31,7 @@ class Server:
         host: str,
         port: int,
         allow_host: Sequence[str],
+        no_token: bool,
         ground: str | None,
         ground_top: int | None,
     ) -> None:
@@ -41,10 +42,12 @@ class Server:
             open_release(grounding.spec)
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]
-        access = Access.of(host, address, allow_host, given := os.environ.get("REELSEEK_TOKEN") or None)
+        given = os.environ.get("REELSEEK_TOKEN") or None
+        access = Access.of(host, address, allow_host, given, index=folder, no_token=no_token)
         self.made_token = None if given else access.token
         name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         self.url = f"http://{name}:{port}/"
+        self.link = self.url + (f"#token={self.made_token}" if self.made_token else "")
         app = create_app(self._answerer, access, grounding)
         self._config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=PARTING_S)
 
@@ -55,7 +58,7 @@ class Server:
             uvicorn.Server(self._config).run([self._socket])
 
     def _warm_up(self) -> None:
-        with suppress(ReelseekError, OSError):  # the first search will meet the same, and tell it
+        with suppress(Exception):  # the first search will meet the same, and tell it
             View(self._answerer).search(Query(q="a video"), Scope())
 
 

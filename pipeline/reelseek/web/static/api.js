@@ -11,16 +11,35 @@ export class ApiError extends Error {
   }
 }
 
-export function address(path, parameters = {}) {
+// The token is kept in local storage, which belongs to this port alone. A cookie would go to every port of the host.
+let token = stored((storage) => storage.getItem("token"));
+let mediaKey = null;
+
+/** A browser may forbid storage. The token then lasts as long as the page. */
+function stored(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+const bearing = (secret) => (secret ? { Authorization: `Bearer ${secret}` } : {});
+
+function locate(path, parameters = {}) {
   const pairs = Object.entries(parameters).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
   const query = new URLSearchParams(pairs.filter(([, value]) => value != null)).toString();
   return `api/${path}${query && `?${query}`}`;
 }
 
+/** An address for the player, which cannot send the token. */
+export const address = (path) => locate(path, { key: mediaKey });
+
 /** The response, or an ApiError. A busy server is asked again a few times. */
 export async function ask(path, parameters, options = {}) {
   for (let attempt = 0; ; attempt++) {
-    const response = await fetch(address(path, parameters), options).catch((error) => {
+    const headers = { ...bearing(token), ...options.headers };
+    const response = await fetch(locate(path, parameters), { ...options, headers }).catch((error) => {
       throw options.signal?.aborted ? error : new ApiError("The server does not answer. Is it still running?", 0);
     });
     if (response.ok) return response;
@@ -34,8 +53,13 @@ export async function ask(path, parameters, options = {}) {
 
 export const get = async (path, parameters, signal) => (await ask(path, parameters, { signal })).json();
 
-export const signIn = (token) =>
-  ask("session", {}, { method: "POST", headers: { Authorization: `Bearer ${token.replace(/[^!-~]/g, "")}` } });
+/** Checks a token, by default the one that is kept, and keeps it. */
+export async function signIn(given = token) {
+  const offered = given?.replace(/[^!-~]/g, "");
+  mediaKey = (await (await ask("session", {}, { method: "POST", headers: bearing(offered) })).json()).key;
+  token = mediaKey && offered;
+  if (token) stored((storage) => storage.setItem("token", token));
+}
 
 let free = THUMBNAILS_AT_ONCE;
 const waiting = [];

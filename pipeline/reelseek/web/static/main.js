@@ -29,7 +29,7 @@ async function render() {
   if (!state.play) syncViewer(listed);
   if (!focused) scrollTo(0, 0);
   try {
-    if (!about) prepareForm((about = await get("about", {}, signal)));
+    if (!about) prepareForm((about = (await Promise.all([get("about", {}, signal), signIn()]))[0]));
     fillForm(signal);
     await show(main, about, signal, (videos, { complete = true } = {}) => {
       listed = videos;
@@ -56,7 +56,7 @@ function gate() {
     enter(token.value);
   };
   const form = el("form", { onsubmit }, token, el("button", { class: "primary" }, "Open"));
-  return notice("lock", "This collection needs a token", "Ask whoever started the server for it.", form);
+  return notice("lock", "This collection needs a token", "Open the link that the server printed, or paste its token.", form);
 }
 
 const enter = (token) =>
