@@ -10,8 +10,14 @@ command=$1
 shift
 id=reelseek-$command-$(date -u +%Y%m%d-%H%M%S)-$(od -An -N4 -tx4 /dev/urandom | tr -d ' ')
 
+# A dry run stays on the head, and refuses --ray.
+case " $* " in
+*" --dry-run "*) ;;
+*) set -- --ray auto "$@" ;;
+esac
+
 # Ray quotes each word for the head's shell. Quoting them here too would put quotes into the text.
-ray job submit --submission-id "$id" -- reelseek "$command" --ray auto "$@"
+ray job submit --submission-id "$id" -- reelseek "$command" "$@"
 
 # That exits 1 for every failure and 0 for a stopped job, so the real outcome comes from the status.
 code=$(ray job status --log-style pretty --log-color false "$id" 2>/dev/null | sed -n \

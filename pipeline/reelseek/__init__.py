@@ -1,12 +1,11 @@
 """Search untrimmed video with a sentence. Start with `reelseek.Index`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from reelseek.errors import IndexBusyError, QueryCutWarning, ReelseekError, UsageError
-
+TYPE_CHECKING = False  # nothing is imported here, not even `typing`: the command cannot handle Ctrl-C yet
 if TYPE_CHECKING:
+    from typing import Any
+
     from reelseek.api import Index
+    from reelseek.errors import IndexBusyError, QueryCutWarning, ReelseekError, UsageError
     from reelseek.grounding.evaluation import evaluate_grounding
     from reelseek.grounding.job import ground
     from reelseek.grounding.results import GroundedHit
@@ -35,10 +34,16 @@ __all__ = [
 _GROUNDING = {"GroundedHit": "results", "evaluate_grounding": "evaluation", "ground": "job", "select": "selection"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Load the API on first use, so that `--help` and decoder processes start at once."""
-    if name in __all__:
-        return getattr(
-            import_module(f"reelseek.grounding.{_GROUNDING[name]}" if name in _GROUNDING else "reelseek.api"), name
-        )
-    raise AttributeError(f"module 'reelseek' has no attribute '{name}'")
+    from importlib import import_module
+
+    from reelseek.systems import check_system
+
+    if name not in __all__:
+        raise AttributeError(f"module 'reelseek' has no attribute '{name}'")
+    if name.endswith(("Error", "Warning")):
+        return getattr(import_module("reelseek.errors"), name)
+    check_system()
+    module = f"reelseek.grounding.{_GROUNDING[name]}" if name in _GROUNDING else "reelseek.api"
+    return getattr(import_module(module), name)

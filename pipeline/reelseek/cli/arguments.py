@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from reelseek.cli import evaluation, grounding, serve
 from reelseek.cli.common import add_grounding, add_ray
+from reelseek.cli.parsing import StrictParser
 from reelseek.method.settings import METHODS
 
 EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or requests failed"
@@ -20,7 +21,7 @@ class _Version(Action):
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser("reelseek", description="Search untrimmed video with a sentence.", epilog=EXIT_CODES)
+    parser = StrictParser("reelseek", description="Search untrimmed video with a sentence.", epilog=EXIT_CODES)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     _add_common(parser)
     parser.set_defaults(index=None, json=False)

@@ -1,6 +1,7 @@
 """The grounding commands: their grammar, and a function for each, which returns its exit code."""
 
 import json
+import warnings
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
@@ -89,6 +90,8 @@ def ground(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
     from reelseek.grounding import job
 
+    if arguments.sft_checkpoint is not None:
+        warnings.warn("--sft-checkpoint is not needed, since the release holds all the weights", stacklevel=1)
     names = ("threshold", "evaluate", "metric_protocol", "check_only", "revision", "attention_backend", "ray")
     options = given(arguments, *names)
     with progress_bars() as progress:
