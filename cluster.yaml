@@ -63,11 +63,11 @@ setup_commands:
 
 # A worker may start weeks after the head, and must install the versions that the head has.
 head_setup_commands:
-  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray]' ray==2.61.0
+  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray,grounding]' ray==2.61.0
   - ~/venv/bin/pip freeze --exclude reelseek > /home/ubuntu/versions.txt
 cluster_synced_files: [/home/ubuntu/versions.txt]
 worker_setup_commands:
-  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray]' --constraint /home/ubuntu/versions.txt
+  - ~/venv/bin/pip install '/home/ubuntu/reelseek[ray,grounding]' --constraint /home/ubuntu/versions.txt
 
 # The launcher's shell sets OMP_NUM_THREADS=1 and PYTHONWARNINGS=ignore, which every job would inherit.
 # Ray sends one usage ping even when disabled, so it is pointed at a closed local port.

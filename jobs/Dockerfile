@@ -7,7 +7,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf 
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY pipeline /src/pipeline
-RUN pip install --no-cache-dir "/src[ray]" ray==2.61.0 && pip check && reelseek --version
+RUN pip install --no-cache-dir "/src[ray,grounding]" ray==2.61.0 && pip check && reelseek --version
 
 RUN useradd --create-home --uid 1000 reelseek
 USER 1000

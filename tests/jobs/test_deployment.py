@@ -204,5 +204,15 @@ def test_scripts_exit_as_the_job_did(submit, status, message, expected):
     assert submit("reprocess.sh", "--index", "s3://bucket/index", status=status, message=message)[1] == expected
 
 
+def test_a_dry_run_is_submitted_without_ray(submit, run_on_head):
+    line, _ = submit("index.sh", "s3://bucket/videos", "--dry-run")
+    assert build_parser().parse_args(run_on_head(line)[0]).dry_run
+
+
+def test_nodes_and_the_image_can_ground():
+    for path in (ROOT / "cluster.yaml", JOBS / "Dockerfile"):
+        assert set(re.findall(r"pip install .*\[(.*)\]", path.read_text())) == {"ray,grounding"}
+
+
 def test_a_script_without_arguments_submits_nothing(submit):
     assert submit("index.sh") == (None, 2)
