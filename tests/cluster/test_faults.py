@@ -1,10 +1,10 @@
 """After each fault the index equals a clean run's, and a reader alongside has never seen half a video."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
@@ -35,7 +35,7 @@ def launch(cluster, tiny_model):
 
 
 def wait_for_a_commit(index):
-    wait_for(lambda: (latest_root(str(index.path)) and searchable(index)) or time.sleep(0.1))
+    wait_for(lambda: latest_root(str(index.path)) and searchable(index))
 
 
 def test_a_worker_is_killed_mid_batch(cluster, launch, footage, clean, index):
@@ -97,10 +97,9 @@ def test_the_s3_server_is_restarted(cluster, launch, footage, clean, s3, prefix)
     with reading_alongside(index):
         job = launch(s3.upload(footage, f"{prefix}/videos"), index)
         cluster.wait_at_gate()
-        s3.stop()
-        cluster.open_gate()
-        time.sleep(2)
-        s3.start()
+        with s3.down() as refused:
+            cluster.open_gate()
+            wait_for(lambda: any(not re.match("PUT .*/_lease/", line) for line in refused))  # more than a renewal
         assert finish(job)["indexed"] == 12
     assert_same(index, clean)
 

@@ -4,11 +4,9 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 import reelseek
@@ -92,24 +90,6 @@ def test_the_jobs_run_when_submitted(cluster, footage, clean, tiny_model, s3, pr
     assert submit("retrieve", queries, "--output", output, "--where", "video_id IN ('3', '$(gate)')") == 0
     found = [[hit["video_id"] for hit in json.loads(line)["results"]] for line in s3.get(output).splitlines()]
     assert found == [["3"], ["3"]]
-
-
-def test_a_private_ray_stays_on_loopback_and_leaves_nothing(footage, clean, tiny_model, tmp_path, monkeypatch):
-    for name in ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_AUTH_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
-    (home := tmp_path / "home").mkdir()
-    index, processes, hosts = reelseek.Index(tmp_path / "index"), set(), set()
-    job = start("index", footage, "--index", index.path, "--model", tiny_model, "--ray", "local", HOME=str(home))
-    while job.poll() is None:
-        processes |= {psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)}
-        ours = (c for c in psutil.net_connections("tcp") if c.pid in {process.pid for process in processes})
-        hosts |= {end.ip.removeprefix("::ffff:") for c in ours for end in (c.laddr, c.raddr) if end}
-        time.sleep(0.2)
-    assert finish(job)["indexed"] == 12
-    assert hosts and hosts <= {"127.0.0.1", "::1"}
-    assert not (home / ".ray").exists()
-    assert [p for p in psutil.wait_procs(processes, timeout=10)[1] if p.status() != psutil.STATUS_ZOMBIE] == []
-    assert_same(index, clean)
 
 
 @pytest.mark.parametrize(

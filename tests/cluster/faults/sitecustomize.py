@@ -1,4 +1,4 @@
-"""On the test clusters' path: makes decoders misbehave at files with certain names, and mends the autoscaler."""
+"""On the test clusters' path: makes decoders misbehave, mends the autoscaler, and guards the network."""
 
 import os
 import signal
@@ -25,6 +25,26 @@ if "TEST_GATES" in os.environ and "reelseek.media.worker" in sys.orig_argv:
         return opening(file, *arguments, **options)
 
     av.open = open_or_misbehave
+
+if "TEST_HOSTS" in os.environ:
+
+    def note_host(host, log=os.environ["TEST_HOSTS"]):
+        with open(log, "a") as hosts:
+            print(os.getpid(), host, file=hosts)
+
+    def guard(event, arguments):
+        """Note every host that Python code is about to use, and stop it unless that is this machine."""
+        if event in ("socket.connect", "socket.bind", "socket.sendto", "socket.sendmsg"):
+            host = (arguments[1][0] or "0.0.0.0") if isinstance(arguments[1], tuple) else None
+        else:
+            host = arguments[0] if event in ("socket.getaddrinfo", "socket.gethostbyname") else None
+        if host:
+            note_host(host)
+            if host not in ("127.0.0.1", "::1", "localhost"):
+                raise PermissionError(f"the test allows no contact with {host}")
+
+    note_host("localhost")  # to show that this process is guarded
+    sys.addaudithook(guard)
 
 if "TEST_AUTOSCALING" in os.environ and any(word.endswith("v2/monitor.py") for word in sys.orig_argv):
     from ray.autoscaler._private import providers
