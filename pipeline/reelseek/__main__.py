@@ -1,3 +1,7 @@
-from reelseek.cli.main import run
+try:
+    from reelseek.cli.main import run
+except KeyboardInterrupt:
+    from reelseek.cli.main import run
 
+    run(interrupted=True)
 run()

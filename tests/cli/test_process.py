@@ -78,12 +78,15 @@ def test_an_interrupt_that_python_would_disguise(lines):
     assert one_line(doing(*lines), 130) == "reelseek: interrupted\n"
 
 
-def test_an_interrupt_waits_for_a_compiled_module_to_load():
+@pytest.mark.parametrize("call", [1, 2, 3])
+def test_an_interrupt_in_python_code_that_a_compiled_module_calls_as_it_loads(call):
     command = doing(
+        "import _imp, itertools",
+        "calls = itertools.count(1)",
         "def profile(frame, event, _):",
-        "    if event == 'call' and frame.f_back.f_locals.get('f') is __import__('_imp').create_dynamic:",
-        "        if frame.f_back.f_locals['args'][0].name == 'torch._C':",
-        "            sys.setprofile(None)",
+        "    caller = frame.f_back.f_locals if event == 'call' else {}",
+        "    if caller.get('f') in (_imp.create_dynamic, _imp.exec_dynamic) and 'torch._C' in repr(caller['args']):",
+        f"        if next(calls) == {call}:",
         "            signal.raise_signal(2)",
         "sys.setprofile(profile)",
         "import torch",
@@ -122,6 +125,16 @@ def test_under_a_cap_output_exit_codes_and_interrupts_pass():
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (3, "done\n", "news")
     assert one_line([*CAPPED, AMPLE_KB, *doing("os.kill(os.getppid(), 15)", "time.sleep(100)")], 130)
+
+
+def test_an_interrupt_while_the_entry_point_loads():
+    script = """
+import runpy, signal, sys
+waiting = ["reelseek.cli.main"]
+sys.addaudithook(lambda _, told: list(told[:1]) == waiting != [] and waiting.pop() and signal.raise_signal(2))
+runpy.run_module("reelseek", run_name="__main__")
+"""
+    assert one_line(program(script, "status"), 130) == "reelseek: interrupted\n"
 
 
 def test_native_windows_is_refused():

@@ -16,9 +16,9 @@ def main(argv: "Sequence[str] | None" = None) -> int:
     return run_command(sys.argv[1:] if argv is None else argv)
 
 
-def run() -> "NoReturn":
+def run(interrupted: bool = False) -> "NoReturn":
     """Run the process's command line, and end the process."""
-    early: list[int] = []  # signals that come before they can be reported
+    early: list[int] = [_signal.SIGINT] if interrupted else []  # signals that come before they can be reported
     for number in (_signal.SIGINT, _signal.SIGTERM):
         _signal.signal(number, lambda received, _: early.append(received))
 

@@ -100,7 +100,7 @@ class _Process:
 
 
 def _uninterrupted(load: Callable[..., Any]) -> Callable[..., Any]:
-    """Make an interrupt wait until a compiled module has loaded. Some, such as torch's, abort at one."""
+    """Make an interrupt wait until a compiled module has loaded. Some, such as torch's, would swallow it."""
 
     def guarded(*arguments: Any) -> Any:
         if any(signal.getsignal(number) is not signal.default_int_handler for number in STOPS):
