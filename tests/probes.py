@@ -25,7 +25,9 @@ def searchable(index):
     seen = snapshot(index)
     rows = [row for row in seen.videos.to_pylist() if row["video_key"] is not None]
     assert len(set(seen.videos["uri"].to_pylist())) == len(seen.videos)
-    expected = {row["video_key"]: (row["frame_count"], row["moment_count"]) for row in rows}
+    former = seen.tables["former_videos"].to_table().to_pylist() if "former_videos" in seen.tables else []
+    holders = rows + [row for row in former if row["video_key"] is not None]
+    expected = {row["video_key"]: (row["frame_count"], row["moment_count"]) for row in holders}
     if "frames" in seen.tables:
         frames = seen.tables["frames"].to_table(columns=["video_key", "times_s"]).to_pylist()
         assert sorted((r["video_key"], len(r["times_s"])) for r in frames) == sorted(
@@ -42,7 +44,7 @@ def searchable(index):
 
 
 def counts(report):
-    names = ("indexed", "unchanged", "removed", "failed", "skipped", "moved", "frames_encoded")
+    names = ("indexed", "unchanged", "removed", "offline", "failed", "skipped", "moved", "frames_encoded")
     return {name: getattr(report, name) for name in names if getattr(report, name)}
 
 

@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from reelseek.api import Index
-    from reelseek.errors import IndexBusyError, QueryCutWarning, ReelseekError, UsageError
+    from reelseek.errors import DamagedIndexError, IndexBusyError, QueryCutWarning, ReelseekError, UsageError
     from reelseek.grounding.evaluation import evaluate_grounding
     from reelseek.grounding.job import ground
     from reelseek.grounding.results import GroundedHit
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Clip",
+    "DamagedIndexError",
     "GroundedHit",
     "Hit",
     "Index",

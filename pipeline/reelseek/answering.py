@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +17,7 @@ from reelseek.grounding.release import open_release
 from reelseek.grounding.reranking import GROUND_TOP, check_options, ground_results
 from reelseek.grounding.results import to_grounded_hits
 from reelseek.grounding.work import ModelSpec
+from reelseek.media.originals import Original, find_original
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries
 from reelseek.retrieval.results import Hit, to_hits
@@ -50,25 +52,25 @@ class Answerer:
     """
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self.folder = folder
         self._searcher: Searcher | None = None
         self._in_use = weakref.WeakValueDictionary[int, Searcher]()  # by commit: a call may outlast its own
         self._opening = threading.Lock()
         self._pool: LocalPool | None = None
 
     def __reduce__(self) -> tuple[type["Answerer"], tuple[str]]:
-        return Answerer, (self._folder,)
+        return Answerer, (self.folder,)
 
     def latest_root(self) -> Root:
-        if root := latest_root(self._folder, self._searcher.snapshot.root if self._searcher else None):
+        if root := latest_root(self.folder, self._searcher.snapshot.root if self._searcher else None):
             return root
-        raise ReelseekError(f"there is no index at {self._folder}; make one with `reelseek index VIDEOS`")
+        raise ReelseekError(f"there is no index at {self.folder}; make one with `reelseek index VIDEOS`")
 
     def searcher(self, root: Root) -> Searcher:
         with self._opening:
             searcher = self._in_use.get(root.number)
             if searcher is None or searcher.snapshot.root != root:
-                searcher = self._searcher = self._in_use[root.number] = Searcher(Snapshot(self._folder, root))
+                searcher = self._searcher = self._in_use[root.number] = Searcher(Snapshot(self.folder, root))
             return searcher
 
     def hits(
@@ -99,10 +101,14 @@ class Answerer:
             open_release(grounding.spec)  # a wrong model is told before the search, not after it
             pool = stack.enter_context(open_pool(grounding.spec, ray)) if ray else self._local(grounding.spec)
             for batch in batches:
-                found = rows_of(searcher.videos.select(["uri", "duration_s"]), batch["results"].flatten().field("uri"))
-                durations_s = {uri: row["duration_s"] for uri, row in found.items()}
+                found = rows_of(searcher.videos, batch["results"].flatten().field("uri"))
                 yield ground_results(
-                    batch, durations_s, pool, ground_top=grounding.top, threshold=grounding.threshold, progress=progress
+                    batch,
+                    partial(_original, found),
+                    pool,
+                    ground_top=grounding.top,
+                    threshold=grounding.threshold,
+                    progress=progress,
                 )
 
     def _local(self, spec: ModelSpec) -> LocalPool:
@@ -112,6 +118,10 @@ class Answerer:
             self._pool = LocalPool(spec)
             weakref.finalize(self, self._pool.close)
         return self._pool
+
+
+def _original(videos: dict[str, Record], uri: str) -> Original:
+    return find_original(videos[uri])
 
 
 def rows_of(videos: pa.Table, uris: Sequence[str]) -> dict[str, Record]:

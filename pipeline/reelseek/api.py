@@ -1,11 +1,12 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
@@ -17,10 +18,11 @@ from reelseek.evaluation.collection import Collection
 from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
-from reelseek.indexing.removal import remove_videos
+from reelseek.indexing.removal import Action, remove_videos
 from reelseek.indexing.report import Report
 from reelseek.indexing.reprocess import rehearse, reprocess
 from reelseek.indexing.run import Run
+from reelseek.indexing.verification import Verification, verify
 from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
 from reelseek.places.addresses import Location, is_remote
@@ -30,6 +32,7 @@ from reelseek.retrieval.output import Retrieved, check_output, write_results
 from reelseek.retrieval.queries import QueryInput, as_queries
 from reelseek.retrieval.results import RESULT_SCHEMA, Clip, Hit
 from reelseek.retrieval.searcher import Search
+from reelseek.store.damage import reporting_damage
 from reelseek.store.root import Root
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.status import Status, read_status
@@ -40,6 +43,22 @@ if TYPE_CHECKING:
     from reelseek.evaluation.explanation import Explanation
     from reelseek.evaluation.retrieval import RetrievalEvaluation
     from reelseek.retrieval.images import ImageInput
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _reporting_damage(
+    method: Callable[Concatenate["Index", Arguments], Result],
+) -> Callable[Concatenate["Index", Arguments], Result]:
+    """Make a call that fails on a damaged index say so."""
+
+    @wraps(method)
+    def call(index: "Index", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with reporting_damage(str(index.path)):
+            return method(index, *arguments, **options)
+
+    return call
 
 
 class Index:
@@ -57,6 +76,7 @@ class Index:
     def __repr__(self) -> str:
         return f"Index({self._folder!r})"
 
+    @_reporting_damage
     def add(
         self,
         *sources: Location | Iterable[Location],
@@ -85,6 +105,7 @@ class Index:
         run = Run(self._folder, "index", ray, progress)
         return index_sources(run, _flatten(sources if features is None else [features]), options, dry_run)
 
+    @_reporting_damage
     def reprocess(
         self,
         *,
@@ -106,6 +127,7 @@ class Index:
         root = self._root()
         return rehearse(run, root, options, drop_unreadable) if dry_run else reprocess(run, options, drop_unreadable)
 
+    @_reporting_damage
     def search(
         self,
         query: str | Floats | Sequence[float] | None = None,
@@ -136,6 +158,7 @@ class Index:
             raise UsageError("give either a sentence or an image, and not both")
         return self._answerer.hits(root, asked, *how, progress)
 
+    @_reporting_damage
     def export_clips(self, hits: Iterable[Hit], folder: Location, *, progress: Progress = silent) -> list[Clip]:
         """Write each moment of each hit as an MP4 file in `folder`. No file there is overwritten.
 
@@ -147,6 +170,7 @@ class Index:
         hits, videos = list(hits), self._answerer.searcher(self._root()).videos
         return export_clips(hits, rows_of(videos, [hit.uri for hit in hits]), target, progress)
 
+    @_reporting_damage
     def retrieve(
         self,
         queries: QueryInput,
@@ -169,6 +193,7 @@ class Index:
         batches = self._answerer.answer(self._root(), as_queries(queries), *how, ray, progress)
         return pa.Table.from_batches(batches, RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA)
 
+    @_reporting_damage
     def retrieve_to(
         self,
         queries: QueryInput,
@@ -197,6 +222,7 @@ class Index:
             write_results(map(counted, batches), RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA, target)
         return Retrieved(len(read), target, sum(failed))
 
+    @_reporting_damage
     def evaluate(
         self,
         annotations: Location,
@@ -219,6 +245,7 @@ class Index:
         grounding, collection = Grounding.of(ground, ground_top, threshold), self._collection()
         return evaluate_retrieval(collection, annotations, query_features, grounding, labelled_only, split_s, progress)
 
+    @_reporting_damage
     def ablate(
         self,
         annotations: Location,
@@ -238,6 +265,7 @@ class Index:
 
         return ablate(self._collection(), annotations, query_features, base, methods, labelled_only, split_s, progress)
 
+    @_reporting_damage
     def explain(
         self,
         query: str | Floats | Sequence[float],
@@ -266,6 +294,7 @@ class Index:
         (stored,) = collection.videos.slice(collection.uris.index(explanation.uri), 1).to_pylist()
         return draw_explanation(explanation, stored, target)
 
+    @_reporting_damage
     def compare(
         self,
         other: "Index | Location",
@@ -294,16 +323,32 @@ class Index:
             draw_comparison(comparison, target)
         return comparison
 
+    @_reporting_damage
     def status(self) -> Status:
         return read_status(Snapshot(self._folder, self._root()))
 
-    def remove(self, *targets: Location | Iterable[Location], undo: bool = False) -> list[str]:
+    @_reporting_damage
+    def remove(
+        self, *targets: Location | Iterable[Location], undo: bool = False, purge: bool = False, offline: bool = False
+    ) -> list[str]:
         """Take videos out by path, folder or video_id, and keep `add` from bringing them back. Returns their URIs.
 
-        With `undo`, the next `add` indexes them again. No video file is ever touched.
+        With `purge`, their vectors, columns and names are also erased from every version and record at once.
+        With `undo`, the next run indexes them again. With `offline`, only offline videos are taken out, as if their
+        files had been deleted. No video file is ever touched.
         """
+        asked: dict[Action, bool] = {"undo": undo, "purge": purge, "offline": offline}
+        if len(actions := [action for action, wanted in asked.items() if wanted]) > 1:
+            raise UsageError(f"give only one of {' and '.join(actions)}")
         self._root()
-        return remove_videos(self._folder, _flatten(targets), undo)
+        return remove_videos(self._folder, _flatten(targets), actions[0] if actions else "remove")
+
+    def verify(self, *, repair: bool = False, progress: Progress = silent) -> Verification:
+        """Read every file of the index, and name those that are damaged and the videos that need them.
+
+        `repair` keeps all that is sound, rebuilds what can be derived, and leaves the rest to the next run.
+        """
+        return verify(self._folder, repair, progress)
 
     def _collection(self) -> Collection:
         return Collection(self._answerer, self._root())

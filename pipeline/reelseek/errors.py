@@ -13,6 +13,16 @@ class IndexBusyError(ReelseekError):
     """Another process is writing to the index."""
 
 
+class DamagedIndexError(ReelseekError):
+    """A file of the index is missing or cannot be read."""
+
+    def __init__(self, folder: str, cause: str) -> None:
+        super().__init__(folder, cause)
+
+    def __str__(self) -> str:
+        return "the index at {} is damaged ({}); run `reelseek verify --repair`".format(*self.args)
+
+
 class UnreachableError(ReelseekError, ConnectionError):
     """An object store does not answer."""
 

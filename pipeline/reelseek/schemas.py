@@ -21,6 +21,7 @@ from reelseek.grounding.journal import Run
 from reelseek.grounding.results import GroundedHit
 from reelseek.grounding.selection import Selection
 from reelseek.indexing.report import Report
+from reelseek.indexing.verification import Verification
 from reelseek.method.settings import METHODS, Method
 from reelseek.retrieval.results import Clip, Hit
 from reelseek.store.root import FORMAT_VERSION, Root
@@ -79,6 +80,7 @@ def generate() -> dict[str, str]:
         "root.schema": _json_type(Root),
         "method.schema": method,
         "report.schema": _json_type(Report),
+        "verification.schema": _json_type(Verification),
         "status.schema": _json_type(Status),
         "result.schema": _result(str | None, list[Hit]),
         "grounded-result.schema": _result(str, list[GroundedHit]),

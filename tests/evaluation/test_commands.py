@@ -15,7 +15,8 @@ def command(planted, write_labels, capsys, tmp_path, monkeypatch):
 
     def run(line, code=0):
         words = [str(index.path) if word == "INDEX" else word for word in line.split()]
-        assert main([*words, "--query-features", str(features), "--index", str(index.path)]) == code
+        where = [] if words[0] == "compare" else ["--index", str(index.path)]
+        assert main([*words, "--query-features", str(features), *where]) == code
         return capsys.readouterr().out
 
     return run

@@ -82,3 +82,9 @@ def test_a_broken_model_fails_the_job_and_blames_no_video(tmp_path, videos, tiny
     with pytest.raises(reelseek.ReelseekError, match="cannot load model"):
         index.add(videos, model=broken)
     assert counts(index.add(videos, model=tiny_model)) == {"indexed": 3, "frames_encoded": 12}
+
+
+def test_a_sidecar_among_the_named_files_ends_no_job(index, videos):
+    (videos / "a.info.json").write_text('{"title": "a"}')
+    report = index.add(sorted(videos.iterdir()))
+    assert (report.unchanged, [Path(error.uri).name for error in report.source_errors]) == (3, ["a.info.json"])

@@ -37,10 +37,10 @@ def test_new_changed_moved_touched_and_deleted(index, videos):
     assert index.status().duration_s == pytest.approx(11)
 
 
-def test_a_remounted_drive_rewrites_only_the_videos_table(index, videos, tmp_path):
+def test_a_remounted_drive_rewrites_no_vectors(index, videos, tmp_path):
     before = snapshot(index).root.tables
     assert counts(index.add(videos.rename(tmp_path / "drive2"))) == {"unchanged": 3, "moved": 3}
-    assert {role for role, table in snapshot(index).root.tables.items() if table != before[role]} == {"videos"}
+    assert {role for role, table in before.items() if table != snapshot(index).root.tables[role]} == {"videos"}
     assert all(hit.uri.startswith(str(tmp_path / "drive2")) for hit in index.search("x"))
 
 
@@ -48,7 +48,7 @@ def test_copies_and_swapped_names_are_not_encoded_again(index, videos):
     shutil.copy(videos / "c.mp4", videos / "copy.mp4")
     for old, new in (("a", "held"), ("b", "a"), ("held", "b")):
         (videos / f"{old}.mp4").rename(videos / f"{new}.mp4")
-    assert counts(index.add(videos)) == {"indexed": 3, "unchanged": 1}
+    assert counts(index.add(videos)) == {"indexed": 1, "unchanged": 3, "moved": 2}
     assert [hit.video_id for hit in index.search("x", where="duration_s = 3")] == ["b"]
     (videos / "c.mp4").unlink()
     assert counts(index.add(videos)) == {"unchanged": 3, "removed": 1}
@@ -79,7 +79,8 @@ def test_an_absent_source_removes_nothing(index, videos, state, monkeypatch):
     if state == "empty":
         videos.mkdir()
     report = index.add(videos)
-    assert (counts(report), [error.uri for error in report.source_errors]) == ({}, [str(videos)])
+    assert [error.uri for error in report.source_errors] == [str(videos)]
+    assert counts(report) == ({} if state == "unreadable" else {"offline": 3})
     assert searchable(index) == ABC
     assert len(index.search("search works offline")) == 3
 
@@ -93,7 +94,7 @@ def test_a_drive_linked_into_the_folder_may_go_offline(index, videos, tmp_path, 
     if leaves_a_folder:
         (tmp_path / "drive").mkdir()
     report = index.add(videos)
-    assert counts(report) == {"unchanged": 3} and "were kept" in report.notes[0]
+    assert counts(report) == {"unchanged": 3, "offline": 1} and "were kept" in report.notes[0]
     assert searchable(index) == [*ABC, "d.mp4"]
 
 
@@ -219,13 +220,13 @@ def test_a_renamed_video_is_not_taken_for_its_removed_twin(index, videos):
     assert counts(index.add(videos)) == {"unchanged": 3, "moved": 1}
 
 
-def test_a_copy_elsewhere_takes_nothing_from_an_offline_folder(index, videos, tmp_path):
+def test_a_folder_returns_whole_after_its_copies_took_its_place(index, videos, tmp_path):
     index.remove("b")
     shutil.copytree(videos, tmp_path / "copies", copy_function=shutil.copy)
     videos.rename(tmp_path / "unplugged")
-    assert counts(index.add(tmp_path / "copies")) == {"indexed": 3, "frames_encoded": 4}
+    assert counts(index.add(tmp_path / "copies")) == {"unchanged": 2, "moved": 2, "skipped": 1}
     (tmp_path / "unplugged").rename(videos)
-    assert counts(index.add(videos)) == {"unchanged": 2, "skipped": 1}
+    assert counts(index.add(videos)) == {"indexed": 2, "skipped": 1}
 
 
 def test_a_deleted_subfolder_goes_even_if_it_was_once_a_source(index, videos):

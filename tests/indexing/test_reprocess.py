@@ -138,13 +138,13 @@ def test_naming_the_present_settings_drops_an_unfinished_rebuild(index, videos):
 
 def test_a_failure_in_the_switch_publishes_none_of_it(index, videos, tiny_model, monkeypatch):
     def fail(self):
-        write_rows(self)
+        flush(self)
         if self.settings.fps == 2 and self.tables["videos"].name == "videos":
             raise OSError(28, "No space left on device")
 
-    write_rows, before = Generation._write_rows, index.search("a dog")
+    flush, before = Generation.flush, index.search("a dog")
     with monkeypatch.context() as patch, pytest.raises(ReelseekError, match="No space"):
-        patch.setattr(Generation, "_write_rows", fail)
+        patch.setattr(Generation, "flush", fail)
         index.reprocess(fps=2)
     assert index.search("a dog") == before
     assert counts(index.reprocess(fps=2)) == {"unchanged": 3}

@@ -64,12 +64,9 @@ def test_a_kill_after_any_write_is_survived(tmp_path, existing):
         assert searchable(index) == ["f.h5#a", "f.h5#b"]
         assert index.search(query) == clean.search(query)
         plain = lancedb.connect(index.path)
-        assert [plain.open_table(name).count_rows() for name in ("videos", "frames", "graphs", "moments")] == [
-            2,
-            2,
-            2,
-            50,
-        ]
+        rows = [plain.open_table(name).count_rows() for name in ("videos", "frames", "graphs", "moments")]
+        assert rows == ([2, 3, 3, 70] if existing else [2, 2, 2, 50])  # the deleted c keeps its vectors for a while
+        assert index.verify().sound
     assert 6 < step < 39
 
 
@@ -83,19 +80,23 @@ def many(tmp_path_factory):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_keeps_what_was_finished(tmp_path, many, tiny_model, stop):
-    index, every_s = reelseek.Index(tmp_path / "index"), 0.2 if stop == signal.SIGKILL else 1000
+    index, every_s = reelseek.Index(tmp_path / "index"), 0 if stop == signal.SIGKILL else 1000
     script = f"""
 import reelseek.indexing.job as job, reelseek.indexing.run as run, reelseek.cli.main as cli
-import time, reelseek.runners.local as local
-run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS, record = {every_s}, 10, 2, job.record
-job.record = lambda *arguments: (record(*arguments), print(flush=True), time.sleep(0.2))[0]  # so it cannot finish first
+import itertools, sys, reelseek.runners.local as local
+run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS = {every_s}, 1e9, 2
+record, recorded = job.record, itertools.count(1)
+def record_and_wait(*arguments):
+    if next(recorded) == 5:  # until the test has sent its signal
+        print(flush=True)
+        sys.stdin.read()
+    return record(*arguments)
+job.record = record_and_wait
 cli.run()"""
     command = [sys.executable, "-c", script, "index", many, "--index", index.path, "--model", tiny_model]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as job:
-        for _ in range(3):
-            job.stdout.readline()
-        if stop == signal.SIGKILL:
-            wait_for(lambda: searchable(index))
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, start_new_session=True) as job:
+        job.stdout.readline()
         decoders = psutil.Process(job.pid).children()
         os.killpg(job.pid, stop)
         _, complaint = job.communicate(timeout=60)
@@ -106,7 +107,7 @@ cli.run()"""
             130,
             f"reelseek: interrupted; {kept} finished videos are saved\n",
         )
-        assert kept >= 3
+    assert (3 if stop == signal.SIGKILL else 5) <= kept < 40
     assert index.status().failures == []
     assert counts(index.add(many)) == {"indexed": 40 - kept, "unchanged": kept, "frames_encoded": 150 * (40 - kept)}
     assert len(searchable(index)) == 40
@@ -146,8 +147,8 @@ def test_another_programs_tables_are_left_alone(tmp_path):
 
 def test_a_newer_format_is_refused(index):
     newest = Path(root_files(str(index.path))[-1])
-    newest.write_text(json.dumps(json.loads(newest.read_text()) | {"format_version": 2}))
-    with pytest.raises(ReelseekError, match="format version 2"):
+    newest.write_text(json.dumps(json.loads(newest.read_text()) | {"format_version": 3}))
+    with pytest.raises(ReelseekError, match="format version 3"):
         index.status()
 
 

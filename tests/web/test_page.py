@@ -99,7 +99,7 @@ def test_search_watch_and_share_by_keyboard(visit, client, library):
     for key in ["ArrowDown", *["ArrowRight"] * place, "Enter"]:
         page.keyboard.press(key)
     assert playing(page) == pytest.approx(hits[place].moments[0].start_s, abs=0.001)
-    assert page.locator("video").get_attribute("src").endswith("/media")
+    assert "/media?key=" in page.locator("video").get_attribute("src")
     expect(visit(client, f"?{urlsplit(page.url).query}").locator("#viewer-title")).to_have_text("h264")
     page.keyboard.press("Escape")
     expect(page.get_by_label("Play h264")).to_be_focused()
@@ -146,7 +146,7 @@ def test_a_video_and_its_clip_play_at_an_odd_size(visit, serve, tmp_path, tiny_m
 
 def test_a_file_that_the_browser_refuses_after_all_is_converted(visit, client, ids):
     page = visit(client)
-    page.route("**/media", lambda route: route.fulfill(body="not what it can play", content_type="video/mp4"))
+    page.route("**/media?*", lambda route: route.fulfill(body="not what it can play", content_type="video/mp4"))
     page.goto(f"/?play={ids['h264']}&t=7")
     assert playing(page) == 7
 

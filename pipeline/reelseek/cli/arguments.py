@@ -86,7 +86,8 @@ def build_parser() -> ArgumentParser:
     )
     remove = command("remove", "take videos out of the index and keep them out")
     remove.add_argument("targets", nargs="+", metavar="VIDEO", help="a path, a folder or a video_id")
-    remove.add_argument("--undo", action="store_true", help="let the next index run bring them back")
+    remove.add_argument("--undo", action="store_true", help="let the next run bring them back")
+    remove.add_argument("--offline", action="store_true", help="only the offline ones, as if they had been deleted")
     remove.add_argument(
         "--purge", action="store_true", help="also erase them at once from every version, run record and vector index"
     )

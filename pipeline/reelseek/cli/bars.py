@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reelseek.cli.display import complain, length
+from reelseek.cli.display import length
+from reelseek.cli.terminal import complain
 from reelseek.progress import Progress
 
 LOG_EVERY_S = 15.0

@@ -95,15 +95,27 @@ def status(arguments: Namespace) -> int:
 
 
 def remove(arguments: Namespace) -> int:
-    uris = open_index(arguments).remove(arguments.targets, undo=arguments.undo)
+    uris = open_index(arguments).remove(arguments.targets, **given(arguments, "undo", "purge", "offline"))
     videos = display.counted(len(uris), "video")
     if arguments.json:
         print(json.dumps({"restored" if arguments.undo else "removed": len(uris), "uris": uris}))
-    elif arguments.undo:
-        display.say(f"The next index run will bring back {videos}.")
+        return DONE
+    if arguments.undo:
+        display.say(f"The next run will bring back {videos}.")
     else:
-        display.say(f"Removed {videos} from the index. The files are untouched.")
+        display.say(f"{'Erased' if arguments.purge else 'Removed'} {videos} from the index. The files are untouched.")
+    display.show_names(uris)
     return DONE
+
+
+def verify(arguments: Namespace) -> int:
+    with progress_bars() as progress:
+        found = open_index(arguments).verify(repair=arguments.repair, progress=progress)
+    if arguments.json:
+        print(json.dumps(asdict(found)))
+    else:
+        display.show_verification(found)
+    return DONE if found.sound else SOME_FAILED
 
 
 def demo(arguments: Namespace) -> int:

@@ -1,13 +1,12 @@
 """Reports and results, laid out for people."""
 
 import os
-import re
-import sys
 from collections.abc import Sequence
 
+from reelseek.cli.terminal import inert
 from reelseek.grounding.results import GroundedHit, GroundedMoment
-from reelseek.indexing.report import Report
-from reelseek.media.entries import printable
+from reelseek.indexing.report import Report, spell_passed_over
+from reelseek.indexing.verification import Verification
 from reelseek.retrieval.results import Clip, Hit, Moment
 from reelseek.store.runs import Failure, RunRecord
 from reelseek.store.status import Status
@@ -16,17 +15,8 @@ FAILURES_IN_A_REPORT = 20
 RUNS_IN_A_STATUS = 5
 
 
-def _inert(text: str, keep: str = "") -> str:
-    """File names and queries may hold control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: m[0] if m[0] in keep else repr(m[0])[1:-1], printable(text))
-
-
 def say(text: str) -> None:
-    print(_inert(text, keep="\n"))
-
-
-def complain(text: str) -> None:
-    print(_inert(text, keep="\n"), file=sys.stderr, flush=True)
+    print(inert(text, keep="\n"))
 
 
 def counted(count: int, noun: str) -> str:
@@ -53,7 +43,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
     """Never wraps or cuts, so that paths can be copied and searched for."""
     from rich.cells import cell_len, set_cell_size
 
-    cells = [[_inert(cell) for cell in row] for row in rows]
+    cells = [[inert(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(set_cell_size, row, widths)).rstrip())
@@ -61,7 +51,14 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 def _failures(failures: Sequence[Failure]) -> None:
     for failure in failures:
-        print(_inert(f"  {_short(failure.uri)}: {failure.reason}{' (still searchable)' if failure.searchable else ''}"))
+        print(inert(f"  {_short(failure.uri)}: {failure.reason}{' (still searchable)' if failure.searchable else ''}"))
+
+
+def show_names(uris: Sequence[str], prefix: str = "") -> None:
+    for uri in uris[:FAILURES_IN_A_REPORT]:
+        print(inert(f"  {prefix}{_short(uri)}"))
+    if len(uris) > FAILURES_IN_A_REPORT:
+        say(f"  ...and {len(uris) - FAILURES_IN_A_REPORT:,} more, which --json lists")
 
 
 def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
@@ -100,6 +97,8 @@ def _span(moment: Moment | Clip) -> str:
 def show_report(report: Report) -> None:
     counts = f"{report.unchanged:,} unchanged" + (f" ({report.moved:,} moved)" if report.moved else "")
     counts += f", {report.removed:,} {'to remove' if report.estimate else 'removed'}, {report.failed:,} failed"
+    if report.offline:
+        counts += f", {report.offline:,} offline"
     if report.skipped:
         counts += f", {report.skipped:,} skipped (failed or removed before)"
     if estimate := report.estimate:
@@ -115,6 +114,11 @@ def show_report(report: Report) -> None:
     _failures(report.failures[:FAILURES_IN_A_REPORT])
     if report.failed > FAILURES_IN_A_REPORT:
         say(f"  ...and {report.failed - FAILURES_IN_A_REPORT:,} more, which `reelseek status` lists")
+    show_names(report.removed_uris, "to remove: " if report.estimate else "removed: ")
+    if report.passed_over:
+        say(f"Passed over other files: {spell_passed_over(report.passed_over)}.")
+    if report.exports_passed_over:
+        say(f"Passed over {counted(report.exports_passed_over, 'clip')} that Reelseek exported.")
     if report.source_errors:
         say("These sources gave nothing, and nothing was removed for them:")
         _failures(report.source_errors)
@@ -122,9 +126,28 @@ def show_report(report: Report) -> None:
         say(f"Note: {note}.")
 
 
+def show_verification(found: Verification) -> None:
+    if not (found.files or found.videos):
+        return say("The index is sound.")
+    for noun, damaged in (("damaged file", found.files), ("damaged video", found.videos)):
+        if damaged:
+            say(f"{counted(len(damaged), noun)}:")
+            _failures([Failure(failure.uri, failure.reason) for failure in damaged])
+    lost = sum(not video.searchable for video in found.videos)
+    if not found.repaired:
+        say("`reelseek verify --repair` keeps all that is sound.")
+    elif lost:
+        say(f"Repaired. The next `reelseek reprocess` encodes {counted(lost, 'video')} again.")
+    else:
+        say("Repaired." if found.notes else "Repaired, with nothing lost.")
+    for note in found.notes:
+        say(f"Note: {note}.")
+    return None
+
+
 def show_status(status: Status) -> None:
     rows = [
-        ("videos", f"{status.videos:,}"),
+        ("videos", f"{status.videos:,}" + (f", of which {status.offline:,} offline" if status.offline else "")),
         ("duration", length(status.duration_s)),
         ("frames", f"{status.frames:,} at {status.fps:g} per second"),
         ("moments", f"{status.moments:,}"),

@@ -12,7 +12,9 @@ def add_commands(command: Command) -> None:
     """Each command sets `run` to its function."""
     grounding = command("ground", "find every interval in which each request's query occurs")
     _add_model(grounding)
-    grounding.add_argument("--input", required=True, metavar="FILE", help="the requests, as JSON lines")
+    grounding.add_argument(
+        "--input", required=True, metavar="FILE", help="the requests, as JSON lines, CSV or a workbook"
+    )
     grounding.add_argument("--output-dir", metavar="DIR", help="a new folder, or that of a run to resume")
     grounding.add_argument("--threshold", type=float, default=0.0, metavar="T", help="the least confidence (default 0)")
     grounding.add_argument("--evaluate", action="store_true", help="also write evaluation.json")

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from reelseek.cli.common import DONE, Command, add_grounding, given
+from reelseek.cli.terminal import complain
 from reelseek.errors import ReelseekError
 
 
@@ -21,7 +22,6 @@ def add_commands(command: Command) -> None:
 
 
 def serve(arguments: Namespace) -> int:
-    from reelseek.cli import display
     from reelseek.cli.commands import open_index
 
     try:
@@ -36,6 +36,6 @@ def serve(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps({"url": server.url, "token": server.made_token, "link": server.link}), flush=True)
     else:
-        display.complain(f"Serving {index.path} at {server.link}\nPress Ctrl-C to stop.")
+        complain(f"Serving {index.path} at {server.link}\nPress Ctrl-C to stop.")
     server.run()
     return DONE

@@ -13,7 +13,6 @@ from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import Label, video_names
 from reelseek.grounding.intervals import Interval, iou
 from reelseek.media.features import is_hdf5
-from reelseek.media.listed_paths import spellings
 from reelseek.places.addresses import Location
 from reelseek.progress import Progress
 from reelseek.retrieval.queries import Queries, as_queries
@@ -30,7 +29,7 @@ class Benchmark:
 
     @classmethod
     def of(cls, labels: list[Label], queries: Queries, collection: Collection, progress: Progress) -> "Benchmark":
-        rows = {name: next(filter(None, map(collection.find, spellings(name))), []) for name in video_names(labels)}
+        rows = {name: collection.find(name) for name in video_names(labels)}
         truth = [{row: at for name, at in label.videos.items() for row in rows[name]} for label in labels]
         missing = [name for name, found in rows.items() if not found]
         ambiguous = [name for name, found in rows.items() if len(found) > 1]

@@ -12,6 +12,7 @@ from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats, Ints
 from reelseek.errors import QueryCutWarning, ReelseekError
 from reelseek.media.entries import to_uri
+from reelseek.media.listed_paths import spellings
 from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
 from reelseek.retrieval.hit_spans import find_hit_spans
@@ -53,7 +54,10 @@ class Collection:
         return tables
 
     def find(self, name: str) -> list[int]:
-        """The videos with this video_id; or else with this URI, file name or path."""
+        """The videos with this video_id; or else with this URI, file name or path, in any of its spellings."""
+        return next(filter(None, map(self._find, spellings(name))), [])
+
+    def _find(self, name: str) -> list[int]:
         by_id, by_uri, by_file = self._rows_by_name
         if rows := by_id.get(name) or by_uri.get(name) or by_file.get(name):
             return rows

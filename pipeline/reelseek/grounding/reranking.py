@@ -1,16 +1,16 @@
 """Ground each query's best videos, and rank them again by confidence."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import get_args
 
 import pyarrow as pa
 
-from reelseek.errors import UsageError
+from reelseek.errors import BadVideoError, UsageError
 from reelseek.grounding.intervals import Interval, check_share, iou, suppress_overlaps, survivors
 from reelseek.grounding.results import GROUNDED_SCHEMA, Outcome
 from reelseek.grounding.windows import windows_for
 from reelseek.grounding.work import Candidate, Pool, Prediction, Question, group_by_video
-from reelseek.media.entries import to_path
+from reelseek.media.originals import Original
 from reelseek.progress import Progress, silent
 from reelseek.tabular import Record
 
@@ -25,14 +25,17 @@ def check_options(ground_top: int, threshold: float) -> None:
 
 def ground_results(
     batch: pa.RecordBatch,
-    durations_s: Mapping[str, float],
+    find: Callable[[str], Original],
     pool: Pool,
     *,
     ground_top: int = GROUND_TOP,
     threshold: float = 0.0,
     progress: Progress = silent,
 ) -> pa.RecordBatch:
-    """The same records in GROUNDED_SCHEMA. Only each query's first `ground_top` videos change places."""
+    """The same records in GROUNDED_SCHEMA. Only each query's first `ground_top` videos change places.
+
+    `find` gives a hit's file from its URI, or raises BadVideoError.
+    """
     check_options(ground_top, threshold)
     records = batch.to_pylist()
     asked: list[tuple[str, Interval | None, Question]] = []
@@ -40,11 +43,16 @@ def ground_results(
     for record in records:
         for rank, hit in enumerate(record["results"]):
             hit["grounding"] = "skipped"
-            if rank < ground_top:
-                first, duration_s = len(asked), durations_s[hit["uri"]]
-                for window in windows_for([_span(moment) for moment in hit["moments"]] or [(0, 0)], duration_s):
-                    asked.append((to_path(hit["uri"]), window, Question(str(len(asked)), record["query"])))
-                sent.append((hit, range(first, len(asked))))
+            if rank >= ground_top:
+                continue
+            try:
+                first, video = len(asked), find(hit["uri"])
+            except BadVideoError as error:
+                hit.update(grounding="failed", grounding_error=str(error))
+                continue
+            for window in windows_for([_span(moment) for moment in hit["moments"]] or [(0, 0)], video.duration_s):
+                asked.append((video.file.path, window, Question(str(len(asked)), record["query"])))
+            sent.append((hit, range(first, len(asked))))
     answers: dict[str, Prediction] = {}
     progress("Grounding", 0, len(asked))
     for prediction in pool.run(group_by_video(asked)):

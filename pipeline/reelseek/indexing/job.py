@@ -5,26 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
-
 from reelseek.binding import bind_model, with_bank
 from reelseek.encoders.catalog import SHORT_NAMES, Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing.estimate import estimate_features, estimate_videos
 from reelseek.indexing.options import Options, choose_settings, fit_features
-from reelseek.indexing.plan import Plan, make_plan
-from reelseek.indexing.report import Estimate, Report
+from reelseek.indexing.plan import Known, Plan, make_plan
+from reelseek.indexing.report import Estimate, Report, spell_passed_over
 from reelseek.indexing.rows import record
 from reelseek.indexing.run import Run
 from reelseek.media.entries import Entry, Listing, to_uri
 from reelseek.media.messages import Facts
-from reelseek.media.sources import list_sources
+from reelseek.media.sources import count_passed_over, list_sources
 from reelseek.runners.outcome import Outcome
 from reelseek.runners.stages import read_features
-from reelseek.store.root import Root, Settings, Source, latest_root
+from reelseek.store.damage import check_files
+from reelseek.store.root import FORMER, Root, Settings, Source, latest_root
 from reelseek.store.runs import Failure
 from reelseek.store.snapshot import Snapshot
-from reelseek.store.videos import BUILT_IN, VIDEO_SCHEMA, VideoRow, from_table
+from reelseek.store.videos import BUILT_IN, from_table, read_videos
 from reelseek.store.writer import Writer
 
 
@@ -34,15 +33,16 @@ def index_sources(run: Run, sources: Sequence[str | os.PathLike[str]], options: 
     run.report.source_errors = [Failure(*problem) for problem in listing.problems.items()]
     root = latest_root(run.folder)
     if not listing.entries and not (root and root.sources.keys() & listing.problems.keys()):
-        raise ReelseekError("; ".join(f"{source}: {why}" for source, why in listing.problems.items()))
+        causes = [f"{source}: {why}" for source, why in listing.problems.items()]
+        others = spell_passed_over(count_passed_over(listing))
+        raise ReelseekError("; ".join(causes + [f"passed over {others}"] * bool(others)))
     update = Update(run, listing, options)
     if dry_run:
-        table = Snapshot(run.folder, root).videos if root else VIDEO_SCHEMA.empty_table()
-        update.plan(root, {row.uri: row for row in from_table(table)}, table.schema)
+        update.plan(root, read_known(run.folder, root))
         run.report.estimate = update.rehearse(*update.bind())
         return run.finished()
     with run.writing() as writer:
-        update.plan(writer.root, writer.live.rows, writer.live.schema)
+        update.plan(writer.root, known_to(writer))
         writer.live.settings, model = update.bind()
         here = to_uri(os.getcwd())
         for source, kind in listing.scanned.items():
@@ -55,6 +55,19 @@ def index_sources(run: Run, sources: Sequence[str | os.PathLike[str]], options: 
     return run.finished()
 
 
+def known_to(writer: Writer) -> Known:
+    return Known(writer.live.rows, writer.live.former, writer.live.schema)
+
+
+def read_known(folder: str, root: Root | None) -> Known:
+    """Read what the index holds, for a run that writes nothing."""
+    if root:
+        check_files(folder, root)
+    tables = Snapshot(folder, root).tables if root else {}
+    videos, former = read_videos(tables.get("videos")), read_videos(tables.get(FORMER))
+    return Known({r.uri: r for r in from_table(videos)}, {r.uri: r for r in from_table(former)}, videos.schema)
+
+
 @dataclass
 class Update:
     """Brings the index up to date with one listing. Call `plan` first."""
@@ -63,15 +76,17 @@ class Update:
     listing: Listing
     options: Options
 
-    def plan(self, root: Root | None, rows: dict[str, VideoRow], schema: pa.Schema) -> Plan:
+    def plan(self, root: Root | None, known: Known) -> Plan:
         options, run = self.options, self.run
         self._settings = choose_settings(root, options, self.listing)
         retry = options.retry_failed or (root is not None and self._settings.method != root.settings.method)
         with run.timing("plan"):
-            plan = make_plan(self.listing, rows, schema, features=options.features, retry=retry, progress=run.progress)
+            plan = make_plan(self.listing, known, features=options.features, retry=retry, progress=run.progress)
         self._plan, self._readable = plan, [entry for entry in plan.work if not entry.problem]
         run.fates = plan.fates | run.fates  # what an earlier step of the run did to a video stands
-        run.report.removed += plan.removed
+        run.report.removed_uris += plan.removed
+        run.report.exports_passed_over = max(run.report.exports_passed_over, plan.exports)
+        run.report.passed_over |= count_passed_over(self.listing)
         run.report.moved += plan.moved
         run.report.notes += [note for note in _notes(self.listing, plan) if note not in run.report.notes]
         return plan
@@ -100,8 +115,12 @@ class Update:
         """Everything that needs no encoding, in one commit."""
         for uri in self._plan.drop:
             writer.live.drop(uri)
-        for row in self._plan.put:
+        for uri in self._plan.drop_former:
+            writer.live.drop_former(uri)
+        for row in self._plan.put.values():
             writer.live.put(row)
+        for row in self._plan.put_former:
+            writer.live.put_former(row)
         for entry in self._plan.work:
             if entry.problem:
                 self._record(writer, Outcome(entry, Facts(failure=entry.problem, retry=True)))
@@ -131,10 +150,10 @@ class Update:
 def _notes(listing: Listing, plan: Plan) -> list[str]:
     headings = {name for entry in listing.entries.values() for name in entry.metadata or ()}
     notes = [f"the manifest's column '{name}' is stored as 'user_{name}'" for name in BUILT_IN if name in headings]
-    if plan.offline:
+    if "offline" in plan.fates.values():
         notes.append(
-            f"{plan.offline} videos are missing, along with all else in their folder or drive, and were kept; "
-            "`reelseek remove` takes them out"
+            "videos that went missing along with most of their source or drive were kept as offline; "
+            "if they are gone for good, `reelseek remove --offline FOLDER` takes them out"
         )
     if plan.replaced:
         notes.append(f"{plan.replaced} removed paths now hold other content; `reelseek remove --undo` lets them in")

@@ -1,73 +1,56 @@
-"""Tell which of the files that a scan did not find are gone, and which new files they have become."""
+"""Pair files that have appeared with rows of the same content."""
 
 import os
-from collections import defaultdict
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
-from reelseek.errors import UnreachableError
-from reelseek.indexing.rows import path_of
-from reelseek.media.entries import Entry, Listing, to_path
-from reelseek.places.addresses import is_remote
-from reelseek.places.files import look
-from reelseek.places.listing import has_objects
+from reelseek.indexing.masking import is_masked, mask
+from reelseek.media.entries import Entry
 from reelseek.store.videos import REMOVED, VideoRow
 
-
-class Departures:
-    """Make it once the listing's entries have their fingerprints."""
-
-    def __init__(self, listing: Listing, rows: dict[str, VideoRow]) -> None:
-        self._listing = listing
-        self._opened = {entry.path for entry in listing.entries.values() if entry.member is not None}
-        self.is_offline = cache(_is_offline)
-        self._claimed: set[str] = set()
-        self._waiting: dict[tuple[object, ...], list[VideoRow]] = defaultdict(list)
-        sought = {entry.fingerprint for entry in listing.entries.values() if entry.fingerprint}
-        # Rows are taken from the end, so that a searchable video is matched before a removed twin of it.
-        for row in sorted(
-            (r for r in rows.values() if r.fingerprint in sought), key=lambda r: r.index_state != REMOVED
-        ):
-            if self._has_left(row):
-                # A file on an unplugged drive is not gone. Only its very self, by its time, may take its place.
-                mtime_ns = row.file_mtime_ns if self.is_offline(row.anchor_folder) else None
-                for name in (row.array_name or os.path.basename(path_of(row)), None):
-                    self._waiting[row.fingerprint, name, mtime_ns].append(row)
-
-    def claim(self, entry: Entry) -> VideoRow | None:
-        """The row of the file that this one used to be. One of the same name comes first."""
-        for name in (entry.member or os.path.basename(entry.path), None):
-            for mtime_ns in (None, entry.mtime_ns):
-                candidates = self._waiting.get((entry.fingerprint, name, mtime_ns))
-                while candidates:
-                    if (row := candidates.pop()).uri not in self._claimed:
-                        self._claimed.add(row.uri)
-                        return row
-        return None
-
-    def is_gone(self, row: VideoRow) -> bool:
-        if row.uri in self._listing.entries:
-            return False
-        try:
-            (look if is_remote(path := path_of(row)) else os.lstat)(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return True
-        except UnreachableError:
-            raise
-        except OSError:
-            return False
-        return path in self._opened  # the file is there, and this array is not among its own
-
-    def _has_left(self, row: VideoRow) -> bool:
-        if successor := self._listing.entries.get(row.uri):
-            return row.index_state == REMOVED and successor.fingerprint not in (None, row.fingerprint)
-        return self.is_gone(row)
+COMPARED_PARTS = (1000, 4, 3, 2, 1, 0)  # how many last parts of two paths must agree, in each round of pairing
 
 
-def _is_offline(anchor: str) -> bool:
-    try:
-        if is_remote(anchor):
-            return not has_objects(anchor)
-        with os.scandir(to_path(anchor)) as children:
-            return next(children, None) is None
-    except OSError:
-        return True
+def pair_by_content(entries: Iterable[Entry], rows: Sequence[VideoRow], reuse: bool = False) -> dict[str, VideoRow]:
+    """Give each entry's URI the row of its content whose path ends most like its own.
+
+    Among equals, a row that is not removed comes first, and then the one that went missing last. A row is given only
+    once, unless `reuse` is set.
+    """
+    spell = mask if any(is_masked(row.uri) for row in rows) else str
+    free = sorted(rows, key=lambda row: (row.index_state != REMOVED, row.missing_since is None, row.missing_since))
+    known = {row.fingerprint for row in rows if row.fingerprint}
+    waiting, pairs = [entry for entry in entries if entry.fingerprint in known], dict[str, VideoRow]()
+
+    def ending(uri: str, parts: int) -> str:
+        return "/".join(spell(uri).split("/")[-parts:]) if parts else ""
+
+    for parts in COMPARED_PARTS:
+        alike = defaultdict(list)
+        for row in free if waiting else ():
+            alike[row.fingerprint, ending(row.home_uri, parts)].append(row)
+        for entry in waiting:
+            if candidates := alike.get((entry.fingerprint, ending(entry.uri, parts))):
+                pairs[entry.uri] = candidates[-1] if reuse else candidates.pop()
+        waiting, free = [e for e in waiting if e.uri not in pairs], [row for some in alike.values() for row in some]
+    return pairs
+
+
+class FolderMoves:
+    """The folders that moved, as their files' moves show. They lead to the row of a file that also changed."""
+
+    def __init__(self, moves: dict[str, VideoRow]) -> None:
+        self._sources: dict[str, set[str]] = defaultdict(set)  # by the folder's new path
+        self.left_anchor = Counter(row.anchor_folder for row in moves.values())
+        for uri, row in moves.items():
+            new, old = uri, row.home_uri
+            while new != old and os.path.basename(new) == os.path.basename(old) != "":
+                new, old = os.path.dirname(new), os.path.dirname(old)
+            if new != uri:
+                self._sources[new].add(old)
+
+    def earlier_uris(self, uri: str) -> Iterator[str]:
+        """Yield where the file would have been, had it moved with one of its folders."""
+        folder = uri
+        while self._sources and folder != (folder := os.path.dirname(folder)):
+            yield from (old + uri[len(folder) :] for old in sorted(self._sources.get(folder, ())))

@@ -1,137 +1,255 @@
-"""Compare what the sources hold with what the index holds, and decide the least that must be done."""
+"""Compare what the sources hold with what the index holds, and decide the least that must be done.
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+The index knows contents, by their fingerprints, and the paths at which it has seen each. A row stands for one content
+at one path. When the content leaves that path, its row follows it, is kept as offline, or goes to the former videos.
+"""
+
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from reelseek.errors import BadVideoError
-from reelseek.indexing.moves import Departures
-from reelseek.indexing.rows import describe, path_of, with_content
+from reelseek.indexing.absences import Drives, absent_rows, may_be_another_file
+from reelseek.indexing.inspection import add_fingerprints, find_exports
+from reelseek.indexing.masking import is_masked, mask
+from reelseek.indexing.moves import FolderMoves, pair_by_content
+from reelseek.indexing.rows import describe, has_own_label, has_stamp, path_of, with_content, without_content
 from reelseek.media.entries import Entry, Listing, to_path
-from reelseek.media.features import FeatureReader
-from reelseek.media.fingerprints import fingerprint_array, fingerprint_file, fingerprint_object
 from reelseek.media.folders import is_within
-from reelseek.places.addresses import is_remote
-from reelseek.places.files import File
 from reelseek.progress import Progress
-from reelseek.store.videos import INDEXED, REMOVED, VideoRow
+from reelseek.store.videos import INDEXED, REMOVED, VideoRow, utc_now
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the index holds. The rows are by URI."""
+
+    rows: dict[str, VideoRow]
+    former: dict[str, VideoRow]
+    schema: pa.Schema
 
 
 @dataclass
 class Plan:
+    """The drops apply before the puts."""
+
     work: list[Entry] = field(default_factory=list)  # to decode and encode, or to record as unreadable
-    put: list[VideoRow] = field(default_factory=list)  # rows that change with no encoding
+    put: dict[str, VideoRow] = field(default_factory=dict)  # rows that change with no encoding
     drop: list[str] = field(default_factory=list)
+    put_former: list[VideoRow] = field(default_factory=list)
+    drop_former: list[str] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)  # by URI, for all but the work: how the report counts it
     moved: int = 0
-    removed: int = 0
-    offline: int = 0
+    removed: list[str] = field(default_factory=list)
+    exports: int = 0  # Reelseek's own clips, which a folder scan passes over
     replaced: int = 0  # paths that the user removed, and that now hold other content
 
 
-def make_plan(
-    listing: Listing, rows: dict[str, VideoRow], schema: pa.Schema, *, features: bool, retry: bool, progress: Progress
-) -> Plan:
-    planner = _Planner(listing, rows, schema, retry)
-    changed = [entry for entry in listing.entries.values() if not planner.settle_by_name(entry)]
-    sizes = {row.file_size for row in rows.values() if row.fingerprint}
+def make_plan(listing: Listing, known: Known, *, features: bool, retry: bool, progress: Progress) -> Plan:
+    planner = _Planner(listing, known, retry)
+    changed = [entry for entry in listing.entries.values() if not planner.keep_if_unchanged(entry)]
+    exports = find_exports([entry for entry in changed if not planner.row_at(entry.uri)])
+    changed, planner.plan.exports = [entry for entry in changed if entry.uri not in exports], len(exports)
+    sizes = {row.file_size for rows in (known.rows, known.former) for row in rows.values() if row.fingerprint}
     # Any feature file may hold a known array, whatever its size.
-    familiar = [e for e in changed if not e.problem and (e.size in sizes or e.uri in rows or (features and sizes))]
-    _fingerprint([entry for entry in familiar if not entry.fingerprint], features, progress)
-    departures = Departures(listing, rows)
-    for entry in changed:
-        planner.settle_by_content(entry, departures)
-    planner.drop_deleted(departures)
+    familiar = [e for e in changed if e.size in sizes or planner.row_at(e.uri) or (features and sizes)]
+    add_fingerprints([entry for entry in familiar if not (entry.problem or entry.fingerprint)], features, progress)
+    planner.settle([entry for entry in changed if not planner.keep_if_touched(entry)])
     return planner.plan
 
 
-def _fingerprint(entries: list[Entry], features: bool, progress: Progress) -> None:
-    """One that cannot be read is left to fail in the run itself."""
-
-    def read(entry: Entry) -> None:
-        with suppress(OSError, BadVideoError):
-            if features:
-                entry.fingerprint = fingerprint_array(reader.read(entry))
-            elif is_remote(entry.path):
-                entry.fingerprint = fingerprint_object(
-                    File(entry.path, entry.size or 0, entry.mtime_ns or 0, entry.etag)
-                )
-            else:
-                entry.fingerprint = fingerprint_file(entry.path)
-
-    total, done = sum(entry.size or 0 for entry in entries), 0
-    with FeatureReader() as reader, ThreadPoolExecutor(4) as pool:
-        for entry, _ in zip(entries, (map if features else pool.map)(read, entries), strict=True):
-            done += entry.size or 0
-            progress("Comparing", done, total)
-
-
 class _Planner:
-    def __init__(self, listing: Listing, rows: dict[str, VideoRow], schema: pa.Schema, retry: bool) -> None:
-        self.plan = Plan()
-        self._listing, self._rows, self._schema, self._retry = listing, rows, schema, retry
-        stored = sorted(
-            (row for row in rows.values() if row.video_key is not None), key=lambda r: r.index_state == INDEXED
-        )
-        self._by_content = {row.fingerprint: row for row in stored if row.fingerprint}  # a whole video, if any
+    def __init__(self, listing: Listing, known: Known, retry: bool) -> None:
+        self.plan, self._now = Plan(), utc_now()
+        self._listing, self._known, self._retry = listing, known, retry
+        self._any_purged = any(map(is_masked, known.rows))
+        self._found: set[str] = set()  # the rows whose files are there with the same content
+        stored = (row for rows in (known.former, known.rows) for row in rows.values() if row.video_key is not None)
+        whole_last = sorted(stored, key=lambda row: row.index_state == INDEXED)
+        self._by_content = {row.fingerprint: row for row in whole_last if row.fingerprint}
 
-    def settle_by_name(self, entry: Entry) -> bool:
-        """Deal with a file whose stamp is as recorded. Returns False for any other."""
-        row = self._rows.get(entry.uri)
-        if row is None or entry.problem or entry.stamp != row.stamp:
+    def row_at(self, uri: str) -> VideoRow | None:
+        return self._known.rows.get(uri) or (self._known.rows.get(mask(uri)) if self._any_purged else None)
+
+    def keep_if_unchanged(self, entry: Entry) -> bool:
+        """Settle a file whose stamp is as recorded and that is not due for another try."""
+        row = self.row_at(entry.uri)
+        if row is None or entry.problem or not has_stamp(row, entry) or self._is_due(row):
             return False
-        if row.failure_reason and (row.retry_next_run or self._retry):
-            return False
-        self._keep(row, row if row.index_state == REMOVED else describe(row, entry, self._schema))
+        self._found.add(row.uri)
+        self._keep(describe(row, entry, self._known.schema), row)
         return True
 
-    def settle_by_content(self, entry: Entry, departures: Departures) -> None:
-        own, twin = self._rows.get(entry.uri), self._by_content.get(entry.fingerprint or "")
-        same = own is not None and own.fingerprint == entry.fingerprint
-        removed = own is not None and own.index_state == REMOVED
-        if (own is None or (removed and not same)) and (former := departures.claim(entry)):
-            may_return = former.index_state == REMOVED and departures.is_offline(former.anchor_folder)
-            if former.uri not in self._listing.entries and not may_return:
-                self.plan.drop.append(former.uri)
-            self.plan.moved += former.video_key is not None
-            self._keep(former, with_content(describe(former, entry, self._schema), former))
-        elif own and removed:  # an edited video is still the one that the user took out
-            self.plan.replaced += not same and not entry.problem
-            self._keep(own, replace(own, file_mtime_ns=entry.mtime_ns, file_etag=entry.etag) if same else own)
-        elif own and same and own.index_state == INDEXED:
-            self._keep(own, with_content(describe(own, entry, self._schema), own))
-        elif twin is None or (twin.index_state != INDEXED and (same or self._retry or twin.retry_next_run)):
-            self.plan.work.append(entry)
-        else:
-            self.plan.put.append(with_content(describe(own, entry, self._schema), twin))
-            self.plan.fates[entry.uri] = "indexed"
+    def keep_if_touched(self, entry: Entry) -> bool:
+        """Settle a file whose content is as recorded."""
+        row = self.row_at(entry.uri)
+        if row is None or entry.fingerprint is None or entry.fingerprint != row.fingerprint:
+            return False
+        self._found.add(row.uri)
+        self._take_in(entry, row)
+        return True
 
-    def _keep(self, before: VideoRow, row: VideoRow) -> None:
-        if row != before:
-            self.plan.put.append(row)
-        whole = row.index_state == INDEXED and not row.failure_reason
-        self.plan.fates[row.uri] = "unchanged" if whole else "skipped"
+    def settle(self, arrivals: list[Entry]) -> None:
+        """Settle the files that are new or changed, and the rows whose files have gone."""
+        owners = {entry.uri: row for entry in arrivals if (row := self.row_at(entry.uri))}
+        changed = {owners[e.uri].uri: e for e in arrivals if e.uri in owners and e.fingerprint}
+        unseen = [row for uri, row in self._known.rows.items() if uri not in self._found and uri not in changed]
+        listed, sought = {row.uri for row in owners.values()}, {e.fingerprint for e in arrivals if e.fingerprint}
+        covered = {row.uri for row in self._covered(unseen) if row.uri not in listed}
+        absent = absent_rows([row for row in unseen if row.uri in covered or row.fingerprint in sought], self._listing)
+        moves = pair_by_content(arrivals, absent + [self._known.rows[uri] for uri in changed])
+        moves |= self._moved_with_folders([e for e in arrivals if e.uri not in moves and e.uri not in owners], moves)
+        moved = {row.uri for row in moves.values()}
+        missing = [row for row in absent if row.uri in covered and row.uri not in moved]
+        spare = self._spare_copies(missing)
+        drives = self._judge((covered | listed) - spare, moves, {row.uri for row in missing}, changed)
+        recalled = self._recall([entry for entry in arrivals if entry.uri not in moves], moved)
 
-    def drop_deleted(self, departures: Departures) -> None:
-        """A video goes only if this run covered its place, its file is surely gone, and its drive is surely there."""
-        listing, moved = self._listing, set(self.plan.drop)
-        folders = [to_path(source) for source, kind in listing.scanned.items() if kind == "folder"]
-        inhabited: set[str] = set()
-        for folder in {os.path.dirname(entry.path) for entry in listing.entries.values() if entry.size is not None}:
-            while folder not in inhabited:
-                inhabited.add(folder)
-                folder = os.path.dirname(folder)
-        for uri, row in self._rows.items():
-            if uri in listing.entries or uri in moved or row.index_state == REMOVED:
-                continue
-            covered = row.indexed_from in listing.scanned or any(is_within(path_of(row), f) for f in folders)
-            if not (covered and departures.is_gone(row)):
-                continue
-            if row.fingerprint is None or to_path(row.anchor_folder) in inhabited:
-                self.plan.drop.append(uri)
-                self.plan.removed += row.video_key is not None
+        for uri, row in moves.items():
+            self._retire(without_content(row))
+            self.plan.moved += row.video_key is not None and uri != row.home_uri
+        for entry in arrivals:
+            self._arrive(entry, owners.get(entry.uri), moves.get(entry.uri), recalled.get(entry.uri), moved, drives)
+        for row in (row for row in missing if row.index_state != REMOVED):
+            if row.fingerprint and row.uri not in spare and drives.is_offline(row):
+                self._keep_offline(row)
             else:
-                self.plan.offline += 1
+                self._delete(row)
+        self._pass_on_columns(missing + [row for row in self.plan.put.values() if row.missing_since])
+
+    def _is_due(self, row: VideoRow) -> bool:
+        return row.retry_next_run or (self._retry and row.failure_reason is not None)
+
+    def _covered(self, rows: list[VideoRow]) -> list[VideoRow]:
+        """Return the rows that this scan would have found, had their files been there."""
+        sources = self._listing.scanned.keys() | self._listing.empty
+        folders = [to_path(source) for source, kind in self._listing.scanned.items() if kind == "folder"]
+        return [r for r in rows if r.indexed_from in sources or any(is_within(path_of(r), f) for f in folders)]
+
+    def _moved_with_folders(self, entries: list[Entry], moves: dict[str, VideoRow]) -> dict[str, VideoRow]:
+        """Pair the files that were both moved and changed. Stored frames follow only if most of their source did."""
+        folders, taken, pairs = FolderMoves(moves), {row.uri for row in moves.values()}, dict[str, VideoRow]()
+        sizes = Counter(row.anchor_folder for row in self._known.rows.values()) if moves else Counter()
+        for entry in entries:
+            for row in filter(None, map(self.row_at, folders.earlier_uris(entry.uri))):
+                follows = row.video_key is None or 2 * folders.left_anchor[row.anchor_folder] > sizes[row.anchor_folder]
+                free = row.uri not in taken and row.uri not in self._found
+                if follows and free and not entry.problem and absent_rows([row], Listing()):
+                    pairs[entry.uri] = row
+                    taken.add(row.uri)
+                    break
+        return pairs
+
+    def _spare_copies(self, missing: list[VideoRow]) -> set[str]:
+        """Return the URIs of the missing videos whose content is still there, on the same source or drive."""
+        found = (self._known.rows[uri] for uri in self._found) if missing else ()
+        there = {(row.anchor_folder, row.fingerprint) for row in found if row.video_key is not None}
+        return {row.uri for row in missing if not row.missing_since and (row.anchor_folder, row.fingerprint) in there}
+
+    def _judge(
+        self, covered: set[str], moves: dict[str, VideoRow], missing: set[str], changed: dict[str, Entry]
+    ) -> Drives:
+        """A video that moved within its source is present. One that moved elsewhere says nothing of the source."""
+        if not (missing or changed):
+            return Drives([], missing, changed)
+        moved = {row.uri for row in moves.values()}
+        left = {r.uri for uri, r in moves.items() if self._listing.entries[uri].anchor_folder != r.anchor_folder}
+        rows = (self._known.rows[uri] for uri in (self._found | covered) - left)
+        return Drives(rows, missing, {uri: entry for uri, entry in changed.items() if uri not in moved})
+
+    def _recall(self, entries: list[Entry], moved: set[str]) -> dict[str, VideoRow]:
+        """Find the former video that each file is, or the removed one that it is a copy of."""
+        sought, uris = {entry.fingerprint for entry in entries if entry.fingerprint}, {entry.uri for entry in entries}
+        twins = [row for row in self._known.rows.values() if row.fingerprint in sought]
+        searchable = {row.fingerprint for row in twins if row.index_state != REMOVED}
+        former = [
+            row
+            for row in self._known.former.values()
+            if row.fingerprint in sought and (row.home_uri in uris or row.fingerprint not in searchable)
+        ]
+        pairs = pair_by_content(entries, former)
+        removed = {row.fingerprint for row in twins + former if row.index_state == REMOVED}
+        twins = [row for row in twins + former if row.fingerprint in removed]
+        nearest = pair_by_content([entry for entry in entries if entry.uri not in pairs], twins, reuse=True)
+        return pairs | {uri: row for uri, row in nearest.items() if row.index_state == REMOVED}
+
+    def _arrive(
+        self,
+        entry: Entry,
+        owner: VideoRow | None,
+        mover: VideoRow | None,
+        recalled: VideoRow | None,
+        moved: set[str],
+        drives: Drives,
+    ) -> None:
+        """Settle one new or changed file. `owner` is the row that had its path."""
+        if owner and entry.fingerprint and owner.uri not in moved and drives.is_offline(owner, entry):
+            self.plan.drop.append(owner.uri)
+            self._keep_offline(owner.set_aside())
+            owner = None
+        earlier = mover or (recalled if recalled and (not owner or recalled.index_state == REMOVED) else None)
+        if earlier:
+            if owner and owner.uri not in moved:
+                self._delete(owner)
+            if earlier is not mover and self._known.former.get(earlier.uri) is earlier:
+                self.plan.drop_former += [earlier.uri] * (earlier.index_state != REMOVED)
+            return self._take_in(entry, earlier, returned=earlier is not mover)
+        if owner and owner.uri in moved:
+            owner = replace(without_content(owner), fingerprint=None)
+        elif owner and entry.fingerprint and (owner.index_state == REMOVED or may_be_another_file(owner, entry)):
+            self._remember(owner)
+        return self._take_in(entry, owner)
+
+    def _take_in(self, entry: Entry, earlier: VideoRow | None, returned: bool = False) -> None:
+        """Give the file the label, columns and standing of an earlier row, and the stored frames of its content."""
+        row, twin = describe(earlier, entry, self._known.schema), self._by_content.get(entry.fingerprint or "")
+        same = entry.fingerprint is not None and entry.fingerprint == row.fingerprint
+        if row.index_state == REMOVED:  # an edited video is still the one that the user took out
+            self.plan.replaced += not same and not entry.problem
+            self._keep(replace(row, fingerprint=entry.fingerprint or row.fingerprint))
+        elif twin and (twin.index_state == INDEXED or not self._is_due(twin)):
+            self._keep(with_content(row, twin))
+            if returned or not (same and earlier and earlier.video_key is not None):
+                self.plan.fates[entry.uri] = "indexed"
+        elif same and row.failure_reason and not (self._is_due(row) or row.index_state == INDEXED or returned):
+            self._keep(row)
+        else:
+            self.plan.work.append(entry)
+            if earlier and earlier is not self._known.rows.get(row.uri):  # or a killed run would lose its columns
+                self.plan.put[row.uri] = replace(row, retry_next_run=True)
+
+    def _keep(self, row: VideoRow, before: VideoRow | None = None) -> None:
+        if row != before:
+            self.plan.put[row.uri] = row
+        self.plan.fates[row.uri] = "unchanged" if row.index_state == INDEXED and not row.failure_reason else "skipped"
+
+    def _keep_offline(self, row: VideoRow) -> None:
+        if row.missing_since is None or row.uri not in self._known.rows:
+            self.plan.put[row.uri] = replace(row, missing_since=row.missing_since or self._now)
+        if row.video_key is not None:
+            self.plan.fates[row.uri] = "offline"
+
+    def _delete(self, row: VideoRow) -> None:
+        self._retire(row)
+        self.plan.removed += [row.uri] * (row.video_key is not None)
+
+    def _retire(self, row: VideoRow) -> None:
+        self.plan.drop.append(row.uri)
+        self._remember(row)
+
+    def _remember(self, row: VideoRow) -> None:
+        if row.fingerprint:
+            self.plan.put_former.append(replace(row.set_aside(), missing_since=self._now))
+
+    def _pass_on_columns(self, missing: list[VideoRow]) -> None:
+        """Give a missing file's label and columns to the copies that have none, as if the file had moved there."""
+        givers = {r.video_key: r for r in missing if r.video_key is not None and (r.metadata or has_own_label(r))}
+        rows = {u: r for u, r in self._known.rows.items() if r.video_key in givers} if givers else {}
+        for uri in self.plan.drop:
+            rows.pop(uri, None)
+        for row in list((rows | self.plan.put).values()) if givers else ():
+            in_manifest = (entry := self._listing.entries.get(row.uri)) and entry.metadata
+            bare = not (row.metadata or in_manifest or has_own_label(row))
+            if bare and row.video_key is not None and (giver := givers.get(row.video_key)):
+                label = giver.video_id if has_own_label(giver) else row.video_id
+                self.plan.put[row.uri] = replace(row, video_id=label, metadata=giver.metadata)

@@ -2,11 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reelseek.encoders.catalog import Model
-from reelseek.indexing.rows import entry_of, store_content, with_content
+from reelseek.indexing.plan import Known
+from reelseek.indexing.rows import (
+    as_lost,
+    entry_of,
+    has_stamp,
+    store_content,
+    with_content,
+    with_stamp,
+    without_content,
+)
 from reelseek.indexing.run import Run
 from reelseek.media.entries import Entry
 from reelseek.media.manifests import look_at_all
@@ -16,7 +25,7 @@ from reelseek.runners.stages import fold_again
 from reelseek.store.generation import Generation
 from reelseek.store.runs import Failure
 from reelseek.store.snapshot import Snapshot
-from reelseek.store.videos import FAILED, INDEXED, VideoRow
+from reelseek.store.videos import INDEXED, VideoRow
 from reelseek.store.writer import Writer
 
 
@@ -30,24 +39,40 @@ class Unit:
 
     name: str
     entry: Entry  # a copy to read
-    rows: list[VideoRow] = field(default_factory=list)
+    stored: VideoRow  # that copy's row
+    rows: list[VideoRow]  # none for the content of a former video
     failure: str | None = None
 
 
-def find_units(rows: Iterable[VideoRow], listed: dict[str, Entry], encode: bool) -> list[Unit]:
-    stored = [row for row in rows if row.video_key is not None]
+def find_units(known: Known, listed: dict[str, Entry], encode: bool) -> list[Unit]:
+    stored = [row for row in known.rows.values() if row.video_key is not None]
     entries = {row.uri: listed.get(row.uri) or entry_of(row) for row in stored}
     if encode:
         list(look_at_all(entry for uri, entry in entries.items() if uri not in listed))
     groups = defaultdict(list)
     for row in stored:
         entry, outdated = entries[row.uri], row.index_state == INDEXED and row.failure_reason
-        changed = encode and not entry.problem and (outdated or entry.stamp != row.stamp)
-        groups[f"{row.uri} {entry.stamp}" if changed else str(row.video_key)].append(row)
-    return [
-        Unit(name, min((entries[row.uri] for row in group), key=lambda entry: bool(entry.problem)), group)
-        for name, group in groups.items()
-    ]
+        changed = encode and not entry.problem and (outdated or not has_stamp(row, entry))
+        groups[f"{row.uri} {(*entry.stamp, entry.ctime_ns)}" if changed else str(row.video_key)].append(row)
+    units = {}
+    for row in () if encode else known.former.values():  # their files are gone, but their frames can be folded
+        if row.video_key is not None:
+            units[str(row.video_key)] = Unit(str(row.video_key), entry_of(row), row, [])
+    for name, group in groups.items():
+        row = min(group, key=lambda row: bool(entries[row.uri].problem))
+        units[name] = Unit(name, entries[row.uri], row, group)
+    return list(units.values())
+
+
+def drop_progress(writer: Writer, rows: list[VideoRow]) -> None:
+    """Drop what an unfinished rebuild has made of these rows, which have left the index."""
+    if not (writer.root and writer.root.staged):
+        return
+    staged, uris = writer.stage(writer.root.staged.settings), {row.home_uri for row in rows}
+    in_use = {str(row.video_key) for rows in (writer.live.rows, writer.live.former) for row in rows.values()}
+    for name in list(staged.rows):
+        if name not in in_use and (name.isdigit() or name.rpartition(" (")[0] in uris):
+            staged.drop(name)
 
 
 def count_units(run: Run, units: list[Unit], finished: Iterable[str]) -> list[Unit]:
@@ -75,7 +100,7 @@ def build(run: Run, writer: Writer, staged: Generation, units: list[Unit], model
 
     def accept(outcome: Outcome) -> None:
         unit, facts = waiting[outcome.entry.uri], outcome.facts
-        old = unit.rows[0]
+        old = unit.stored
         worse = facts.retry or (old.index_state == INDEXED and facts.fingerprint != old.fingerprint)
         if outcome.content is None or (facts.failure and worse):
             return _fail(run, unit, facts.failure or "no frame of it could be decoded")
@@ -93,7 +118,7 @@ def build(run: Run, writer: Writer, staged: Generation, units: list[Unit], model
         stage, start = "encode", partial(run.placement.encoding, entries, model, staged, run.witness)
     else:
         fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.recipe())
-        videos = sorted(((u.entry, u.rows[0].video_key, u.rows[0].duration_s) for u in waiting.values()), key=_key)
+        videos = sorted(((u.entry, u.stored.video_key, u.stored.duration_s) for u in waiting.values()), key=_key)
         stage, start = "fold", partial(run.placement.stage, fold, videos, staged, run.witness)
     run.gather(stage, start, len(waiting), accept, writer, staged)
 
@@ -114,13 +139,17 @@ def switch(run: Run, writer: Writer, staged: Generation, units: list[Unit]) -> N
         made = staged.rows.get(unit.name)
         for row in unit.rows:
             if made is None:
-                emptied = replace(row, video_key=None, frame_count=0, moment_count=0, index_state=FAILED)
-                rows.append(replace(emptied, failure_reason=unit.failure, retry_next_run=True))
+                rows.append(as_lost(row, unit.failure))
                 run.failures[row.uri] = replace(run.failures[row.uri], searchable=False)
             elif not encoded:
                 rows.append(replace(row, moment_count=made.moment_count))
             else:
-                size, mtime_ns, etag = row.stamp if unit.name.isdigit() else unit.entry.stamp
-                rows.append(replace(with_content(row, made), file_size=size, file_mtime_ns=mtime_ns, file_etag=etag))
+                rows.append(with_content(row if unit.name.isdigit() else with_stamp(row, unit.entry), made))
+    former = []
+    for row in writer.live.former.values():
+        if made := staged.rows.get(str(row.video_key)):
+            former.append(with_content(row, made) if encoded else replace(row, moment_count=made.moment_count))
+        elif row.video_key is not None:
+            former.append(without_content(row))
     with run.timing("commit"):
-        writer.switch(rows)
+        writer.switch(rows, former)

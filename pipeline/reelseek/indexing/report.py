@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from reelseek.store.runs import Failure
 
+SUFFIXES_SPELLED = 30
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -17,21 +19,33 @@ class Estimate:
 
 @dataclass
 class Report:
-    """Each video that the run met counts once, as indexed, unchanged, removed, failed or skipped."""
+    """Each video that the run met counts once, as indexed, unchanged, removed, offline, failed or skipped."""
 
     indexed: int = 0
     unchanged: int = 0
     removed: int = 0
+    offline: int = 0  # missing along with most of their source, and still searchable
     failed: int = 0
     skipped: int = 0  # removed by the user, or failed in an earlier run and not changed since
     moved: int = 0  # of those already stored
     frames_encoded: int = 0
     elapsed_s: float = 0.0
+    removed_uris: list[str] = field(default_factory=list)
+    offline_uris: list[str] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)  # other files in the folders, by suffix
+    exports_passed_over: int = 0  # Reelseek's own clips
     failures: list[Failure] = field(default_factory=list)
     source_errors: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     switched: bool | None = None  # from `reprocess` with new settings: whether searches now use them
     estimate: Estimate | None = None  # only from a dry run, whose counts are what would happen
+
+
+def spell_passed_over(counts: dict[str, int]) -> str:
+    """Spell counts by suffix, as in "12 .jpg, 2 .r3d"."""
+    parts = [f"{count:,} {suffix or 'with no suffix'}" for suffix, count in counts.items()]
+    more = sum(list(counts.values())[SUFFIXES_SPELLED:])
+    return ", ".join(parts[:SUFFIXES_SPELLED]) + (f" and {more:,} more" if more else "")
 
 
 class IndexInterrupted(KeyboardInterrupt):

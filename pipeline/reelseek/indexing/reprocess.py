@@ -1,6 +1,7 @@
 """Scan the recorded sources again, and do the least that brings the index up to date with them and the settings."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from reelseek.encoders.catalog import Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing import rebuild
 from reelseek.indexing.estimate import estimate_folding
-from reelseek.indexing.job import Update
+from reelseek.indexing.job import Update, known_to, read_known
 from reelseek.indexing.options import Options
 from reelseek.indexing.report import Estimate, Report
 from reelseek.indexing.rows import path_of
@@ -22,7 +23,7 @@ from reelseek.store.root import Root, Settings, Source
 from reelseek.store.runs import Failure
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.tables import open_table
-from reelseek.store.videos import REMOVED, VideoRow, from_table
+from reelseek.store.videos import REMOVED, VideoRow
 from reelseek.store.writer import Writer, same_frames
 
 
@@ -39,14 +40,14 @@ def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
             run.commit(writer)
         elif _needs_rebuild(writer.root.settings, wanted):
             for update in updates:
-                update.plan(writer.root, live.rows, live.schema)
+                update.plan(writer.root, known_to(writer))
                 update.settle(writer)
             _rebuild(run, writer, wanted, model, updates, drop_unreadable)
         if not _needs_rebuild(writer.root.settings, wanted):
             live.settings = wanted  # the same weights may have a new name
         run.commit(writer)
         for update in updates:
-            update.plan(writer.root, live.rows, live.schema)
+            update.plan(writer.root, known_to(writer))
             live.settings, model = update.bind()
             update.settle(writer)
             update.encode(writer, model)
@@ -58,7 +59,7 @@ def _rebuild(
 ) -> None:
     listed = {uri: entry for update in updates for uri, entry in update.listing.entries.items()}
     staged = writer.stage(wanted)
-    units = rebuild.find_units(writer.live.rows.values(), listed if model else {}, bool(model))
+    units = rebuild.find_units(known_to(writer), listed if model else {}, bool(model))
     rebuild.build(run, writer, staged, units, model)
     if _may_switch(run, units, drop_unreadable):
         rebuild.switch(run, writer, staged, units)
@@ -77,20 +78,20 @@ def _may_switch(run: Run, units: list[rebuild.Unit], drop_unreadable: bool) -> b
 
 def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> Report:
     """Say what `reprocess` would do. Writes nothing."""
-    snapshot = Snapshot(run.folder, root)
-    rows = {row.uri: row for row in from_table(snapshot.videos)}
+    snapshot, known = Snapshot(run.folder, root), read_known(run.folder, root)
+    rows = known.rows
     wanted, model = _wanted(root, rows, options)
     _drops_rebuild(run, root, wanted, options)
     updates, estimates = _scan(run, root, rows, options), []
     for update in updates:
-        plan = update.plan(root, rows, snapshot.videos.schema)
+        plan = update.plan(root, known)
         for uri in plan.drop:
             rows.pop(uri, None)
-        rows |= {row.uri: row for row in plan.put}
+        rows |= plan.put
     entries = []
     if "frames" in root.tables and _needs_rebuild(root.settings, wanted):
         listed = {uri: entry for update in updates for uri, entry in update.listing.entries.items()}
-        units = rebuild.find_units(rows.values(), listed if model else {}, bool(model))
+        units = rebuild.find_units(known, listed if model else {}, bool(model))
         progress = root.staged and root.staged.settings == wanted and root.staged.tables.get("videos")
         finished = open_table(run.folder, progress).to_table(columns=["uri"])["uri"].to_pylist() if progress else []
         waiting = rebuild.count_units(run, units, finished)
@@ -99,7 +100,7 @@ def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> R
         if model:
             entries = [unit.entry for unit in waiting]
         else:
-            estimates.append(estimate_folding([unit.rows[0] for unit in waiting], snapshot, wanted))
+            estimates.append(estimate_folding([unit.stored for unit in waiting], snapshot, wanted))
     for update in updates:
         settings, own = update.bind() if not model else (wanted, model)
         estimates.append(update.rehearse(replace(settings, method=wanted.method), own, entries))
@@ -113,6 +114,10 @@ def _needs_rebuild(stored: Settings, wanted: Settings) -> bool:
 
 def _is_features(row: VideoRow) -> bool:
     return os.path.splitext(path_of(row))[1].lower() in FEATURE_SUFFIXES
+
+
+def _is_listed(row: VideoRow, listings: Iterable[Listing]) -> bool:
+    return any(row.uri in listing.entries and not listing.entries[row.uri].problem for listing in listings)
 
 
 def _wanted(root: Root, rows: dict[str, VideoRow], options: Options) -> tuple[Settings, Model | None]:
@@ -151,11 +156,9 @@ def _drops_rebuild(run: Run, root: Root, wanted: Settings, options: Options) -> 
 def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:
     """One update for video, and one for features if there are any."""
     kept = [row for row in rows.values() if row.index_state != REMOVED]
-    sources = {
-        row.indexed_from: Source("file", _is_features(row), [], "")
-        for row in kept
-        if row.indexed_from not in root.sources
-    } | root.sources
+    recorded = {name: source for name, source in root.sources.items() if not source.removed}
+    alone = (row for row in kept if row.indexed_from not in recorded)
+    sources = {to_uri(path_of(row)): Source("file", _is_features(row), [], "") for row in alone} | recorded
     listings = {False: Listing()} if not sources or not all(s.features for s in sources.values()) else {}
     with run.timing("scan"):
         for name, source in sources.items():
@@ -166,7 +169,9 @@ def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> 
                 list_sources([given], **kind, progress=run.progress, into=listing, here=here)
             except (ReelseekError, OSError) as error:
                 listing.problems[name] = str(error) if isinstance(error, ReelseekError) else read_error(error)
-    # A source whose videos have all moved elsewhere or been removed is no longer missed.
+    # A source is no longer missed once its videos have all been removed, or are found in other sources.
+    found = {row.fingerprint for row in kept if _is_listed(row, listings.values())}
+    kept = [row for row in kept if row.has_or_awaits_content and row.fingerprint not in found]
     places = {row.indexed_from for row in kept} | {to_uri(os.path.dirname(path_of(row))) for row in kept}
     for listing in listings.values():
         for name, why in listing.problems.items():

@@ -5,32 +5,54 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from reelseek.media.entries import Entry, printable, to_path, to_uri
+from reelseek.indexing.masking import is_masked, masked_row
+from reelseek.media.entries import Entry, printable, to_path
 from reelseek.runners.outcome import Outcome
 from reelseek.store.content import Written
 from reelseek.store.generation import Generation
-from reelseek.store.videos import INDEXED, PARTIAL, VideoRow, as_stored, user_column
+from reelseek.store.videos import FAILED, INDEXED, PARTIAL, PENDING, REMOVED, VideoRow, as_stored, user_column, utc_now
 
 
 def path_of(row: VideoRow) -> str:
-    return to_path(row.uri if row.array_name is None else row.uri.removesuffix(f"#{row.array_name}"))
+    return to_path(row.home_uri if row.array_name is None else row.home_uri.removesuffix(f"#{row.array_name}"))
 
 
 def entry_of(row: VideoRow) -> Entry:
-    return Entry(path_of(row), row.indexed_from, member=row.array_name)
+    entry = Entry(path_of(row), row.indexed_from, member=row.array_name)
+    return entry if row.uri == row.home_uri else Entry(row.uri, row.indexed_from)  # its path holds another file
 
 
-def describe(row: VideoRow | None, entry: Entry, schema: pa.Schema) -> VideoRow:
-    """The row, brought up to date with the entry's name, place and metadata. A manifest's word outlasts a scan."""
-    uri = entry.uri
-    row = VideoRow() if row is None else replace(row)
+def has_stamp(row: VideoRow, entry: Entry) -> bool:
+    """Tell whether the file is as it was at the last attempt. Format 1 has no change times."""
+    return entry.stamp == row.stamp and row.file_ctime_ns in (None, entry.ctime_ns)
+
+
+def has_own_label(row: VideoRow) -> bool:
+    """Tell whether its video_id came from a manifest, and not from its file's name."""
+    return row.video_id != (row.array_name or printable(os.path.splitext(os.path.basename(path_of(row)))[0]))
+
+
+def with_stamp(row: VideoRow, entry: Entry) -> VideoRow:
+    row = replace(row)
+    if (row.stamp, row.file_ctime_ns) != (entry.stamp, entry.ctime_ns) or row.stamp_taken_at is None:
+        row.file_size, row.file_mtime_ns, row.file_etag = entry.stamp
+        row.file_ctime_ns, row.stamp_taken_at = entry.ctime_ns, utc_now()
+    row.folder_birth_ns = entry.folder_birth_ns or row.folder_birth_ns
+    return row
+
+
+def describe(earlier: VideoRow | None, entry: Entry, schema: pa.Schema) -> VideoRow:
+    """Bring a row up to date with the entry's name, place and metadata. A manifest's word outlasts a scan."""
+    uri, row = entry.uri, earlier or VideoRow()
+    row = replace(row) if earlier and entry.problem else with_stamp(row, entry)
     if row.uri != uri:
-        own_name = row.uri and (row.array_name or printable(os.path.splitext(os.path.basename(path_of(row)))[0]))
-        row.video_id = entry.video_id if row.video_id == own_name else row.video_id
+        row.video_id = row.video_id if earlier and has_own_label(earlier) else entry.video_id
         row.uri, row.array_name, row.indexed_from = uri, entry.member, entry.source
-        row.anchor_folder = to_uri(os.path.dirname(entry.path))
+        row.anchor_folder, row.folder_birth_ns = entry.anchor_folder, entry.folder_birth_ns
     row.anchor_folder = entry.anchor or row.anchor_folder
-    row.file_size, row.file_mtime_ns, row.file_etag = entry.stamp
+    row.missing_since = row.missing_since if entry.problem else None
+    if row.index_state == REMOVED:  # which keeps none of the user's values
+        return masked_row(row) if earlier and is_masked(earlier.uri) else row
     if entry.label:
         row.video_id = entry.video_id
     if entry.metadata:
@@ -65,6 +87,16 @@ def with_content(row: VideoRow, source: VideoRow) -> VideoRow:
     )
 
 
+def without_content(row: VideoRow) -> VideoRow:
+    state = row.index_state if row.video_key is None else PENDING
+    return replace(row, video_key=None, frame_count=0, moment_count=0, index_state=state)
+
+
+def as_lost(row: VideoRow, reason: str | None) -> VideoRow:
+    """Turn a row whose frames are gone into a failure that each later run tries again."""
+    return replace(without_content(row), index_state=FAILED, failure_reason=reason, retry_next_run=True)
+
+
 def store_content(generation: Generation, row: VideoRow, outcome: Outcome) -> VideoRow:
     facts, content = outcome.facts, outcome.content
     assert content
@@ -87,5 +119,7 @@ def record(generation: Generation, outcome: Outcome) -> VideoRow:
     row.failure_reason, row.retry_next_run = facts.failure, facts.retry
     if content and not (facts.failure and (row.index_state == INDEXED or row.frame_count > content.frame_count)):
         store_content(generation, row, outcome)
+    elif row.video_key is None:  # so that a bad file is known when it moves
+        row.index_state, row.fingerprint = FAILED, facts.fingerprint or row.fingerprint
     generation.put(row)
     return row

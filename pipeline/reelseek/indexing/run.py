@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-from threadpoolctl import threadpool_limits
-
 from reelseek.binding import encoded_bank
+from reelseek.cores import lanes
 from reelseek.errors import ReelseekError
 from reelseek.indexing.interrupts import deferred_interrupt
 from reelseek.indexing.report import IndexInterrupted, Report
@@ -21,20 +20,20 @@ from reelseek.store.banks import bank_path
 from reelseek.store.content import FRAGMENT_FRAMES
 from reelseek.store.generation import Generation
 from reelseek.store.root import Settings
-from reelseek.store.runs import FAILURES_KEPT, Failure, RunRecord, State, make_room, save_run
+from reelseek.store.runs import NAMES_KEPT, Failure, RunRecord, State, make_room, save_run
 from reelseek.store.vector_index import Map
 from reelseek.store.writer import Writer, open_writer, writing
 
 COMMIT_EVERY_S = 10.0
 COMMIT_SHARE = 0.1  # of the time, at most: a commit takes longer as the tables grow
-COUNTS = ("indexed", "unchanged", "removed", "failed", "skipped", "moved", "frames_encoded")
+COUNTS = ("indexed", "unchanged", "removed", "offline", "failed", "skipped", "moved", "frames_encoded")
 
 
 class Run:
     def __init__(self, folder: str, command: str, ray: str | None, progress: Progress) -> None:
         self.folder, self.progress, self.placement = folder, progress, Placement(ray)
         self.report = Report()
-        self.fates: dict[str, str] = {}  # by URI: indexed, unchanged or skipped
+        self.fates: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
         self.failures: dict[str, Failure] = {}  # which overrule those
         self._record = RunRecord(command, self.placement.name)
         self._stages_s: dict[str, float] = defaultdict(float)
@@ -48,11 +47,16 @@ class Run:
 
     def finished(self) -> Report:
         counts = Counter(fate for uri, fate in self.fates.items() if uri not in self.failures)
+        offline = [uri for uri, fate in self.fates.items() if fate == "offline" and uri not in self.failures]
         return replace(
             self.report,
             indexed=counts["indexed"],
             unchanged=counts["unchanged"],
             skipped=counts["skipped"],
+            removed=len(self.report.removed_uris),
+            removed_uris=sorted(self.report.removed_uris),
+            offline=len(offline),
+            offline_uris=sorted(offline),
             failed=len(self.failures),
             failures=[self.failures[uri] for uri in sorted(self.failures)],
             elapsed_s=round(time.monotonic() - self._began, 3),
@@ -116,7 +120,8 @@ class Run:
         record.state, record.elapsed_s = state, report.elapsed_s
         record.counts = {name: getattr(report, name) for name in COUNTS}
         record.stages_s = {stage: round(seconds, 3) for stage, seconds in self._stages_s.items() if stage}
-        record.failures = (report.source_errors + report.failures)[:FAILURES_KEPT]
+        record.failures = (report.source_errors + report.failures)[:NAMES_KEPT]
+        record.removed_uris = report.removed_uris[:NAMES_KEPT]
         with writing(self.folder):
             if not self._recorded:
                 make_room(self.folder)
@@ -135,7 +140,7 @@ class Run:
         """Pass each of a runner's outcomes to `accept`, and commit in batches, whatever ends the run."""
         with self.timing("start"):
             runner = start()
-        with self.timing(stage), deferred_interrupt() as interrupted, threadpool_limits(1, "blas"), closing(runner):
+        with self.timing(stage), deferred_interrupt() as interrupted, lanes(), closing(runner):
             due, frames_before, stop = time.monotonic() + COMMIT_EVERY_S, self.report.frames_encoded, False
             while expected and not stop:
                 stop = interrupted.is_set()

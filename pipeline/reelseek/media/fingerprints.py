@@ -6,9 +6,14 @@ from collections.abc import Callable
 import xxhash
 
 from reelseek.arrays import Floats
+from reelseek.places.addresses import is_remote
 from reelseek.places.files import File
 
 BLOCK_BYTES = 4 << 20
+
+
+def fingerprint_video(file: File) -> str:
+    return fingerprint_object(file) if is_remote(file.path) else fingerprint_file(file.path)
 
 
 def fingerprint_file(path: str, on_progress: Callable[[], None] = lambda: None) -> str:

@@ -3,11 +3,11 @@
 import errno
 import os
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from reelseek.media.entries import Entry, read_error, to_uri
+from reelseek.media.entries import Entry, Listing, printable, read_error, to_uri
 from reelseek.places.addresses import is_remote
 from reelseek.places.listing import has_objects, objects_below
 
@@ -16,6 +16,8 @@ CLUTTER = {
     *("@eadir", "@__thumb", "thmbnl", "#snapshot", "@recently-snapshot"),
     *("system volume information", "__macosx", "node_modules"),
 }
+INDEX_MARK = "_roots"  # a folder that holds this is an index, whose own files are not worth reporting
+INDEX_PARTS = (".lance", "_roots", "_runs", "_banks", "_copies", "_checksums.txt", "_writer.lock", "_writer.txt")
 
 
 class Excluder:
@@ -68,36 +70,38 @@ def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
+def _suffix(name: str) -> str:
+    return printable(os.path.splitext(name)[1].lower())
+
+
 def walk_objects(
-    root: str,
-    pattern: Sequence[str],
-    *,
-    source: str,
-    suffixes: Collection[str],
-    excluded: Excluder,
-    problems: dict[str, str],
+    root: str, pattern: Sequence[str], *, source: str, suffixes: Collection[str], excluded: Excluder, listing: Listing
 ) -> Iterator[Entry]:
     """Like `walk`, below a prefix in an object store."""
+    others, indexes = dict[str, Counter[str]](), set[str]()
     try:
         for found in objects_below(root):
-            names = (below := found.path[len(root) + 1 :]).split("/")
-            wanted = os.path.splitext(names[-1])[1].lower() in suffixes and _matches(names, pattern, False)
-            if wanted and not any(map(_is_clutter, names)) and not excluded(found.path, below):
+            names, folder = (below := found.path[len(root) + 1 :]).split("/"), os.path.dirname(found.path)
+            if not _matches(names, pattern, False) or any(map(_is_clutter, names)) or excluded(found.path, below):
+                continue
+            if _suffix(names[-1]) in suffixes:
                 yield Entry(found.path, source, root).look(found)
+            elif os.path.basename(folder) == INDEX_MARK:
+                indexes.add(os.path.dirname(folder))
+            elif names[-1]:  # or it only stands for a folder
+                others.setdefault(folder, Counter())[_suffix(names[-1])] += 1
     except OSError as error:
-        problems[source] = read_error(error)
+        listing.problems[source] = read_error(error)
+    listing.passed_over |= {f: counts for f, counts in others.items() if not any(is_within(f, i) for i in indexes)}
 
 
 def walk(
-    root: str,
-    pattern: Sequence[str],
-    *,
-    source: str,
-    suffixes: Collection[str],
-    excluded: Excluder,
-    problems: dict[str, str],
+    root: str, pattern: Sequence[str], *, source: str, suffixes: Collection[str], excluded: Excluder, listing: Listing
 ) -> Iterator[Entry]:
-    """Every file under `root` with one of the suffixes, once. An empty pattern takes them all."""
+    """Yield each file under `root` with one of the suffixes once, and count the others in `listing`.
+
+    An empty pattern takes all files.
+    """
     pending: deque[tuple[str, tuple[str, ...], str, int | None]] = deque([(root, (), root, None)])
     visited, found, links = set(), set(), []
     while pending:
@@ -107,11 +111,12 @@ def walk(
         visited.add(folder)
         try:
             device = os.stat(folder).st_dev
-            with os.scandir(folder) as listing:
-                children = sorted(listing, key=lambda child: child.name)
+            with os.scandir(folder) as unsorted:
+                children = sorted(unsorted, key=lambda child: child.name)
         except OSError as error:
-            problems[to_uri(folder)] = read_error(error)
+            listing.problems[to_uri(folder)] = read_error(error)
             continue
+        others, is_index = Counter[str](), any(child.name == INDEX_MARK for child in children)
         if device != parent_device:
             anchor = folder
         for child in children:
@@ -124,7 +129,7 @@ def walk(
                 if error.errno == errno.ELOOP:
                     continue
                 is_folder = False
-            if not _matches(below, pattern, is_folder):
+            if not _matches(below, pattern, is_folder) or (is_index and name.endswith(INDEX_PARTS)):
                 continue
             if is_folder and not child.is_symlink():
                 pending.appendleft((child.path, below, anchor, device))
@@ -139,6 +144,10 @@ def walk(
                 else:
                     found.add(child.path)
                     yield entry.look()
+            else:
+                others[_suffix(name)] += 1
+        if others:
+            listing.passed_over[folder] = others
     for entry in links:
         if (target := os.path.realpath(entry.path)) not in found:
             found.add(target)

@@ -2,18 +2,22 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
-from reelseek.errors import UsageError
+from reelseek.errors import ReelseekError, UsageError
 from reelseek.media.entries import Entry, Listing, locate, to_uri
 from reelseek.media.features import FEATURE_SUFFIXES, FeatureReader
 from reelseek.media.folders import Excluder, split_glob, walk, walk_objects
 from reelseek.media.manifests import read_manifest
 from reelseek.places.addresses import is_remote, split_address
+from reelseek.places.birth import birth_ns
 from reelseek.places.clients import check_reachable
 from reelseek.places.listing import has_objects
 from reelseek.progress import Progress, silent
 from reelseek.tabular import TABLE_SUFFIXES, TEXT_SUFFIXES
+from reelseek.tabular.reader import UNSUPPORTED_SUFFIXES
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".wmv", ".asf"),
@@ -38,12 +42,15 @@ def list_sources(
 
     `here` stands in for the working directory, in exclusions and manifests.
     """
-    listing, excluded = into or Listing(), Excluder(exclude, here)
+    listing, excluded, birth_of = into or Listing(), Excluder(exclude, here), cache(birth_ns)
     with FeatureReader() as reader:
         for given in sources:
-            source, kind, found = _expand(os.fspath(given), features, excluded, listing.problems, here)
+            source, kind, found = _expand(os.fspath(given), features, excluded, listing, here)
             entries: list[Entry] = []
             for entry in found:
+                entry.named = kind in ("file", "manifest")
+                if not is_remote(entry.path):
+                    entry.folder_birth_ns = birth_of(os.path.dirname(entry.path))
                 entries.extend(reader.videos_in(entry) if features else [entry])
                 if len(entries) % 256 == 0:
                     progress("Scanning", len(listing.entries) + len(entries), None)
@@ -52,12 +59,21 @@ def list_sources(
                 for entry in entries:
                     listing.add(entry)
             else:
+                listing.empty.add(source)
                 listing.problems.setdefault(source, _why_nothing(kind, entries, features))
     return listing
 
 
+def count_passed_over(listing: Listing) -> dict[str, int]:
+    """Count the other files in the scanned folders by suffix, most first."""
+    total = Counter[str]()
+    for counts in listing.passed_over.values():
+        total.update(counts)
+    return dict(total.most_common())
+
+
 def _expand(
-    given: str, features: bool, excluded: Excluder, problems: dict[str, str], here: str
+    given: str, features: bool, excluded: Excluder, listing: Listing, here: str
 ) -> tuple[str, str, Iterator[Entry]]:
     path, pattern = locate(given), list[str]()
     suffix, folder = os.path.splitext(path)[1].lower(), os.path.dirname(path)
@@ -75,15 +91,25 @@ def _expand(
         if named := pattern and re.search(r"\.\w+$", pattern[-1]):  # a glob may ask for a suffix that we do not know
             suffixes = suffixes | {named[0].lower()}
         scan = walk_objects if remote else walk
-        entries = scan(path, pattern, source=source, suffixes=suffixes, excluded=excluded, problems=problems)
+        entries = scan(path, pattern, source=source, suffixes=suffixes, excluded=excluded, listing=listing)
         return source, "glob" if pattern else "folder", entries
     if suffix in FEATURE_SUFFIXES and not features:
         raise UsageError(f"{given} holds features, not video: index it with --features")
     if suffix in TEXT_SUFFIXES | TABLE_SUFFIXES and exists:
-        kind, entries = "manifest", read_manifest(path, here)
+        kind, entries = "manifest", _listed_in(path, source, listing, here)
     else:
         kind, entries = "file", iter([Entry(path, source).look()])
     return source, kind, (entry for entry in entries if not excluded(entry.path, _below(entry.path, folder)))
+
+
+def _listed_in(manifest: str, source: str, listing: Listing, here: str) -> Iterator[Entry]:
+    """Read a manifest. A sidecar or document, as `index *` may name, is a source that gives nothing."""
+    try:
+        yield from list(read_manifest(manifest, here))
+    except ReelseekError as error:
+        if os.path.splitext(manifest)[1].lower() not in UNSUPPORTED_SUFFIXES | {".json"}:
+            raise
+        listing.problems[source] = str(error).removeprefix(manifest).lstrip(":, ")
 
 
 def _below(path: str, folder: str) -> str:

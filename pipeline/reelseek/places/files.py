@@ -29,6 +29,7 @@ class File:
     size: int
     mtime_ns: int
     etag: str | None = None
+    ctime_ns: int | None = field(default=None, repr=False)  # on a disk; no program can set it back
     failure: OSError | None = field(default=None, compare=False)  # of a remote read; FFmpeg may swallow the error
 
     def open(self) -> BinaryIO:
@@ -48,7 +49,7 @@ def look(path: str) -> File:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "not a regular file")
-    return File(path, status.st_size, status.st_mtime_ns)
+    return File(path, status.st_size, status.st_mtime_ns, None, status.st_ctime_ns)
 
 
 def open_file(path: str) -> BinaryIO:

@@ -59,7 +59,9 @@ class Searcher:
         self._keys = self.videos["video_key"].to_numpy()
         self._durations_s = self.videos["duration_s"].to_numpy()
         self._moment_counts = self.videos["moment_count"].to_numpy()
+        self._offline = self.videos["missing_since"].is_valid().to_numpy()
         self._candidates, self._moment_count = Candidates(self._keys), int(self._moment_counts.sum())
+        self._unfiltered = self._among(np.arange(len(self._keys)))
 
     def answer(
         self, queries: Queries, search: Search, placement: Placement, progress: Progress
@@ -98,12 +100,17 @@ class Searcher:
             warnings.warn(message, QueryCutWarning, stacklevel=4)
 
     def _plan(self, search: Search, on_worker: bool) -> Scan:
-        candidates, moments = self._candidates, self._moment_count
-        if where := search.where and search.where.strip():
-            rows = matching_rows(self.videos, where)
-            candidates, moments = candidates.only(rows), int(self._moment_counts[rows].sum())
+        where = search.where and search.where.strip()
+        candidates, moments = self._among(matching_rows(self.videos, where)) if where else self._unfiltered
         filtered = len(candidates) < len(self._keys)
         return Scan(candidates, moments, filtered, search.top_k, search.exact, search.propagate, on_worker)
+
+    def _among(self, rows: Ints) -> tuple[Candidates, int]:
+        """Return these videos as candidates, and their moments' count. An offline one gives way to an online copy."""
+        if (offline := self._offline[rows]).any():
+            rows = rows[~(offline & np.isin(self._keys[rows], self._keys[rows[~offline]]))]
+        candidates = self._candidates if len(rows) == len(self._keys) else self._candidates.only(rows)
+        return candidates, int(self._moment_counts[rows].sum())
 
     def _rank(self, vectors: Floats, scan: Scan, pool: Pool, few: bool) -> tuple[Ints, Floats]:
         if not len(scan.candidates):

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from reelseek.errors import ReelseekError
+from reelseek.errors import DamagedIndexError
 from reelseek.method.bank import Bank
 from reelseek.places.notes import read_note
 
@@ -16,8 +16,8 @@ def bank_path(folder: str, name: str) -> str:
 def read_bank(folder: str, name: str | None) -> Bank | None:
     try:
         return None if name is None else to_bank(read_note(bank_path(folder, name)))
-    except (OSError, ValueError, EOFError) as error:
-        raise ReelseekError(f"cannot read the index's file {bank_path(folder, str(name))}: {error}") from error
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise DamagedIndexError(folder, f"_banks/{name}.npy cannot be read") from error
 
 
 def to_bank(content: bytes) -> Bank:

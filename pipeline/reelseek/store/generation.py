@@ -2,37 +2,41 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
 
-import lance
 import pyarrow as pa
 
 from reelseek.method.video import EmbeddedVideo, Recipe
 from reelseek.store.banks import read_bank
 from reelseek.store.content import Target, Written
-from reelseek.store.root import Settings, TableVersion
-from reelseek.store.tables import Fragment, Table, write_fragment
+from reelseek.store.root import CONTENT_ROLES, FORMER, Settings, TableVersion
+from reelseek.store.rows import RowTable
+from reelseek.store.tables import Fragment, Table
 from reelseek.store.vectors import key_filter
-from reelseek.store.videos import VIDEO_SCHEMA, VideoRow, from_table, schema_for, to_table
+from reelseek.store.videos import VideoRow
 
 
 class Generation:
-    """Content stays for as long as some row has its key."""
+    """Content stays for as long as some row, current or former, has its key."""
 
     def __init__(
         self, folder: str, settings: Settings | None, tables: dict[str, Table], new_key: Callable[[], int]
     ) -> None:
         self._folder, self.settings, self.tables, self.new_key = folder, settings, tables, new_key
-        videos = tables["videos"].dataset
-        stored = VIDEO_SCHEMA.empty_table() if videos is None else videos.to_table()
-        self.schema: pa.Schema = stored.schema
-        self.rows = {row.uri: row for row in from_table(stored)}
+        self._videos, self._former = RowTable(tables["videos"]), RowTable(tables[FORMER])
+        self.rows, self.former = self._videos.rows, self._former.rows
         self.pending_frames = 0
-        self._users = Counter(row.video_key for row in self.rows.values())
-        self._touched: dict[str, bool] = {}  # uri -> whether the table already has a row for it
+        self._users = Counter(row.video_key for rows in (self.rows, self.former) for row in rows.values())
         self._doubtful: set[int] = set()  # keys that may have no row by the next commit
         self._added: dict[int, EmbeddedVideo] = {}
         self._fragments: list[dict[str, Fragment]] = []
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._videos.schema
+
+    @property
+    def content_tables(self) -> dict[str, Table]:
+        return {role: table for role, table in self.tables.items() if role in CONTENT_ROLES}
 
     def versions(self) -> dict[str, TableVersion]:
         return {r: TableVersion(t.name, t.dataset.version) for r, t in self.tables.items() if t.dataset is not None}
@@ -40,7 +44,7 @@ class Generation:
     @property
     def target(self) -> Target:
         assert self.settings and self.settings.width
-        names = {role: table.name for role, table in self.tables.items() if role != "videos"}
+        names = {role: table.name for role, table in self.content_tables.items()}
         return Target(self._folder, names, self.settings.width, self.settings.precision)
 
     def recipe(self) -> Recipe:
@@ -59,59 +63,49 @@ class Generation:
         self._doubtful.update(keys)
 
     def put(self, row: VideoRow) -> None:
-        self.drop(row.uri)
-        self.rows[row.uri] = row
-        self._users[row.video_key] += 1
+        self._put(self._videos, row)
 
     def drop(self, uri: str) -> None:
-        self._touched.setdefault(uri, uri in self.rows)
-        if (row := self.rows.pop(uri, None)) and row.video_key is not None:
+        self._drop(self._videos, uri)
+
+    def put_former(self, row: VideoRow) -> None:
+        self._put(self._former, row)
+
+    def drop_former(self, uri: str) -> None:
+        self._drop(self._former, uri)
+
+    def _put(self, table: RowTable, row: VideoRow) -> None:
+        self._drop(table, row.uri)
+        table.put(row)
+        self._users[row.video_key] += 1
+
+    def _drop(self, table: RowTable, uri: str) -> None:
+        if (row := table.rows.get(uri)) and row.video_key is not None:
             self._users[row.video_key] -= 1
             self._doubtful.add(row.video_key)
+        table.drop(uri)
 
-    def take_over(self, staged: "Generation", rows: Iterable[VideoRow]) -> None:
+    def take_over(self, staged: "Generation", rows: Iterable[VideoRow], former: Iterable[VideoRow]) -> None:
         """Adopt its settings and content, with the rows that change by that. Both must be flushed."""
         for row in rows:
             self.put(row)
+        for row in former:
+            self.put_former(row)
         if "frames" in staged.tables:  # the old keys are in none of the new tables
             self._doubtful.clear()
         self._doubtful.update(row.video_key for row in staged.rows.values() if row.video_key is not None)
-        self.settings, self.tables = staged.settings, self.tables | staged.tables | {"videos": self.tables["videos"]}
+        self.settings, self.tables = staged.settings, self.tables | staged.content_tables
 
     def flush(self) -> None:
         """Commit to each table. Readers see none of it until a root names the new versions."""
-        self._write_content()
-        self._write_rows()
-
-    def _write_content(self) -> None:
         if self._added:
             self._fragments.append(self.target.write(self._added))
         for role, schema in self.target.schemas().items() if self._fragments else ():
             self.tables[role].append([fragments[role] for fragments in self._fragments], schema)
         if unused := [key for key in self._doubtful if not self._users[key]]:
-            for role, table in self.tables.items():
-                if role != "videos" and table.dataset is not None:
+            for table in self.content_tables.values():
+                if table.dataset is not None:
                     table.change(lambda dataset: dataset.delete(key_filter(unused)))
         self._added, self._fragments, self._doubtful, self.pending_frames = {}, [], set(), 0
-
-    def _write_rows(self) -> None:
-        table = self.tables["videos"]
-        rows = [self.rows[uri] for uri in self._touched if uri in self.rows]
-        replaced = [uri for uri, stored in self._touched.items() if stored]
-        schema = schema_for(rows, self.schema)
-
-        def fragments(some: list[VideoRow]) -> list[Fragment]:
-            return [write_fragment(self._folder, table.name, to_table(some, schema))] if some else []
-
-        if table.dataset is None or not schema.equals(self.schema) or len(replaced) > len(self.rows) / 2:
-            table.overwrite(fragments(list(self.rows.values())), schema)
-        else:
-            if replaced:
-                table.change(partial(_delete_rows, replaced))
-            if rows:
-                table.append(fragments(rows), schema)
-        self.schema, self._touched = schema, {}
-
-
-def _delete_rows(uris: list[str], dataset: lance.LanceDataset) -> None:
-    dataset.merge_insert("uri").when_matched_delete().execute(pa.table({"uri": uris}))
+        self._videos.flush()
+        self._former.flush()

@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from reelseek.errors import IndexBusyError, ReelseekError
+from reelseek.errors import DamagedIndexError, IndexBusyError, ReelseekError
 from reelseek.method.settings import Method
 from reelseek.places.clients import check_reachable
-from reelseek.places.notes import create_note, names_in, read_note
+from reelseek.places.notes import create_note, names_in, read_note, write_note
 
-FORMAT_VERSION = 1
-ROOTS = "_roots"
+FORMAT_VERSION = 2
+ROOTS, COPIES = "_roots", "_copies"
+FORMER = "former_videos"
 CONTENT_ROLES = ("frames", "graphs", "moments")
 
 
@@ -45,6 +46,7 @@ class Source:
     exclude: list[str]
     working_folder: str  # where relative exclusions, and a manifest's paths, may start
     overruled: bool = False  # the model or rate was given, in place of what its feature files say
+    removed: bool = False  # by the user, so that `reprocess` does not scan it
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Root:
     tables: dict[str, TableVersion] = field(default_factory=dict)  # by role; one with no rows yet may be absent
     sources: dict[str, Source] = field(default_factory=dict)
     staged: Staged | None = None
+
+    def all_tables(self) -> list[tuple[str, TableVersion]]:
+        """List each table with its role, also those of an unfinished rebuild."""
+        return [*self.tables.items(), *(self.staged.tables.items() if self.staged else ())]
 
     def table_names(self) -> set[str]:
         """Also those that a rebuild has yet to publish."""
@@ -91,6 +97,8 @@ def latest_root(folder: str, known: Root | None = None) -> Root | None:
         except FileNotFoundError:  # a writer superseded and expired it just now
             if root_files(folder)[-1:] == files[-1:]:
                 raise
+    if names_in(f"{folder}/{COPIES}/{ROOTS}") and not root_files(folder):
+        raise DamagedIndexError(folder, f"{ROOTS} is missing")
     return None
 
 
@@ -100,21 +108,24 @@ def _settings_and_tables(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_root(file: str) -> Root:
+    folder, _, name = file.rpartition(f"/{ROOTS}/")
     try:
         stored = json.loads(read_note(file))
-        if stored["format_version"] != FORMAT_VERSION:
+        if stored["format_version"] > FORMAT_VERSION:
             raise ReelseekError(
-                f"the index at {file.rpartition(f'/{ROOTS}/')[0]} has format version {stored['format_version']}, and "
-                f"this release reads version {FORMAT_VERSION}; upgrade Reelseek"
+                f"the index at {folder} has format version {stored['format_version']}, and "
+                f"this release reads up to version {FORMAT_VERSION}; upgrade Reelseek"
             )
         sources = {name: Source(**source) for name, source in stored["sources"].items()}
         staged = stored["staged"] and Staged(**_settings_and_tables(stored["staged"]))
         return Root(**_settings_and_tables(stored | {"sources": sources, "staged": staged}))
     except (ValueError, KeyError, TypeError) as error:
-        raise ReelseekError(f"{file} is damaged ({error}); delete it to go back to the commit before") from error
+        raise DamagedIndexError(folder, f"{ROOTS}/{name} cannot be read") from error
 
 
 def publish_root(folder: str, root: Root) -> None:
     """Appears whole or not at all, and only if no other writer has taken its number."""
-    if not create_note(f"{folder}/{ROOTS}/{root.number:012d}.json", json.dumps(asdict(root), indent=1).encode()):
+    path, content = f"{ROOTS}/{root.number:012d}.json", json.dumps(asdict(root), indent=1).encode()
+    if not create_note(f"{folder}/{path}", content):
         raise IndexBusyError(f"another writer has committed to {folder}; this run's last batch is dropped")
+    write_note(f"{folder}/{COPIES}/{path}", content)

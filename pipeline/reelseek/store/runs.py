@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Literal
 
-from reelseek.places.notes import delete_note, names_in, read_note, write_note
+from reelseek.places.notes import delete_note, names_in, read_note, sizes_below, write_note
 
 RUNS = "_runs"
 RUNS_KEPT = 20
-FAILURES_KEPT = 20  # the videos table has them all
+NAMES_KEPT = 20  # of failures and of removed videos; the tables have them all
 
 State = Literal["running", "done", "interrupted", "failed", "killed"]
 
@@ -39,6 +40,7 @@ class RunRecord:
     elapsed_s: float = 0.0
     stages_s: dict[str, float] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
+    removed_uris: list[str] = field(default_factory=list)
 
     def path(self, folder: str) -> str:
         return f"{folder}/{RUNS}/{datetime.fromisoformat(self.started_at):%Y%m%dT%H%M%S%f}-{self.run_id}.json"
@@ -52,13 +54,32 @@ def read_runs(folder: str) -> list[RunRecord]:
     """Newest first."""
 
     def read(name: str) -> RunRecord | None:
-        with suppress(FileNotFoundError, ValueError):  # expired just now, or lost in a power cut
+        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):  # expired just now, or lost in a power cut
             stored = json.loads(read_note(f"{folder}/{RUNS}/{name}"))
             return RunRecord(**stored | {"failures": [Failure(**failure) for failure in stored["failures"]]})
         return None
 
     with ThreadPoolExecutor(8) as pool:
         return [record for record in pool.map(read, reversed(names_in(f"{folder}/{RUNS}"))) if record]
+
+
+def erase_names(folder: str, uris: set[str]) -> None:
+    """Take these videos and sources, and whatever lies within them, out of the records."""
+
+    def is_named(uri: str) -> bool:
+        return any(name in uris for name in accumulate(uri.split("/"), "{}/{}".format))
+
+    records = {record.path(folder): record for record in read_runs(folder)}
+    for path in (f"{folder}/{RUNS}/{name}" for name in sizes_below(f"{folder}/{RUNS}")):
+        if path not in records:  # it is damaged or half written, and may hold anything
+            delete_note(path)
+            continue
+        record = records[path]
+        record.removed_uris = [uri for uri in record.removed_uris if not is_named(uri)]
+        record.failures = [f for f in record.failures if not (is_named(f.uri) or any(uri in f.reason for uri in uris))]
+        if record.error and any(uri in record.error for uri in uris):
+            record.error = "its message named a video that has been purged"
+        save_run(folder, record)
 
 
 def make_room(folder: str) -> None:

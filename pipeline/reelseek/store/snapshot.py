@@ -19,7 +19,7 @@ from reelseek.store.moments import Moments
 from reelseek.store.root import Root
 from reelseek.store.tables import open_table
 from reelseek.store.vectors import FAMILIARITY, read_frames, read_graphs, read_lists
-from reelseek.store.videos import VIDEO_SCHEMA
+from reelseek.store.videos import read_videos
 
 CACHE_BYTES = 1 << 30  # of moment vectors, kept ready for the next search
 WORKER_CACHE_BYTES = 1 << 27  # a node has a worker on every core
@@ -44,7 +44,7 @@ class Snapshot:
 
     @cached_property
     def videos(self) -> pa.Table:
-        return self.tables["videos"].to_table() if "videos" in self.tables else VIDEO_SCHEMA.empty_table()
+        return read_videos(self.tables.get("videos"))
 
     @cached_property
     def bank(self) -> Bank | None:

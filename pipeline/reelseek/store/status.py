@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
+from reelseek.store.damage import check_files
 from reelseek.store.runs import Failure, RunRecord, read_runs
 from reelseek.store.snapshot import Snapshot
 from reelseek.store.videos import REMOVED
@@ -12,6 +13,7 @@ from reelseek.store.videos import REMOVED
 @dataclass(frozen=True)
 class Status:
     videos: int
+    offline: int  # of those videos
     failed: int
     removed: int
     frames: int
@@ -30,6 +32,7 @@ class Status:
 
 def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
     """`listed` chooses among the failures."""
+    check_files(snapshot.folder, snapshot.root)
     rows, settings = snapshot.videos, snapshot.root.settings
     live = rows.filter(pc.is_valid(rows["video_key"]))
     failed = (
@@ -37,6 +40,7 @@ def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
     )
     return Status(
         videos=len(live),
+        offline=len(live) - live["missing_since"].null_count,
         failed=len(failed),
         removed=len(rows.filter(pc.equal(rows["index_state"], REMOVED))),
         frames=pc.sum(live["frame_count"], min_count=0).as_py(),
@@ -46,7 +50,7 @@ def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
         fps=settings.fps,
         method=settings.method.name,
         format_version=snapshot.root.format_version,
-        sources=sorted(snapshot.root.sources),
+        sources=sorted(name for name, source in snapshot.root.sources.items() if not source.removed),
         tables={role: table.name for role, table in snapshot.root.tables.items()},
         rebuilding=str(snapshot.root.staged.settings) if snapshot.root.staged else None,
         runs=read_runs(snapshot.folder),

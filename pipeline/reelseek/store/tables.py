@@ -7,8 +7,10 @@ from typing import Any
 import lance
 import pyarrow as pa
 
-from reelseek.errors import IndexBusyError, ReelseekError
+from reelseek.errors import DamagedIndexError, IndexBusyError, ReelseekError
 from reelseek.places.clients import lance_address, redact
+from reelseek.places.notes import delete_note, sizes_below
+from reelseek.store.inventory import manifest_file, manifest_version
 from reelseek.store.root import TableVersion
 
 LANCE_FORMAT = "2.2"
@@ -22,12 +24,31 @@ def _address(folder: str, name: str) -> tuple[str, dict[str, str] | None]:
 
 
 def open_table(folder: str, table: TableVersion) -> lance.LanceDataset:
-    uri, options = _address(folder, table.name)
+    return open_dataset(folder, f"{table.name}.lance", table.version)
+
+
+def open_dataset(folder: str, path: str, version: int) -> lance.LanceDataset:
+    uri, options = lance_address(f"{folder}/{path}")
     try:
-        return lance.dataset(uri, version=table.version, storage_options=options)
+        return lance.dataset(uri, version=version, storage_options=options)
     except (OSError, ValueError) as error:
         cause = redact(str(error))
-        raise ReelseekError(f"cannot open version {table.version} of '{table.name}' in {folder}: {cause}") from None
+        if re.search("Error performing|Permission denied", cause) and "404" not in cause:
+            raise ReelseekError(f"cannot open version {version} of {path} in {folder}: {cause}") from None
+        raise DamagedIndexError(folder, f"version {version} of {path} cannot be opened") from None
+
+
+def stored_versions(folder: str, name: str) -> list[int]:
+    return sorted(filter(None, map(manifest_version, sizes_below(f"{folder}/{name}.lance/_versions"))))
+
+
+def delete_unreadable_versions(folder: str, name: str, after: int = 0) -> None:
+    """Delete the manifests that do not open, as a power cut leaves them. Lance stops at any that it meets."""
+    for version in (version for version in stored_versions(folder, name) if version > after):
+        try:
+            open_table(folder, TableVersion(name, version))
+        except DamagedIndexError:
+            delete_note(f"{folder}/{manifest_file(name, version).path}")
 
 
 def drop_table(folder: str, name: str) -> None:
@@ -46,14 +67,21 @@ class Table:
     """The writer's side. Versions that no root has published are discarded."""
 
     def __init__(self, folder: str, name: str, version: int | None, check_lease: Callable[[], None]) -> None:
-        self.name, self._folder, self._check_lease = name, folder, check_lease
+        self.name, self.folder, self._check_lease = name, folder, check_lease
         self.dataset = None if version is None else open_table(folder, TableVersion(name, version))
         if self.dataset is not None and self.dataset.latest_version != version:
-            self.dataset.restore()
+            delete_unreadable_versions(folder, name, after=self.dataset.version)
+            if self.dataset.latest_version != version:
+                self.dataset.restore()
+
+    def write_fragment(self, rows: pa.Table) -> Fragment:
+        return write_fragment(self.folder, self.name, rows)
 
     def overwrite(self, fragments: list[Fragment], schema: pa.Schema) -> None:
         self._check_lease()
-        uri, options = _address(self._folder, self.name)
+        if self.dataset is None:
+            delete_unreadable_versions(self.folder, self.name)
+        uri, options = _address(self.folder, self.name)
         operation = lance.LanceOperation.Overwrite(schema, fragments)
         self.dataset = lance.LanceDataset.commit(uri, operation, storage_options=options)
 
@@ -66,7 +94,7 @@ class Table:
         return self.commit(lance.LanceOperation.Append(fragments))
 
     def commit(self, operation: Any) -> None:
-        _, options = _address(self._folder, self.name)
+        _, options = _address(self.folder, self.name)
         self.change(lambda old: lance.LanceDataset.commit(old, operation, old.version, storage_options=options))
 
     def change(self, apply: Callable[[lance.LanceDataset], object], commits: int = 1) -> None:
@@ -91,4 +119,4 @@ class Table:
             self._check_lease()
             self.dataset = self.dataset.checkout_version(before)
             self.dataset.restore()
-        raise IndexBusyError(f"another program keeps writing to the table '{self.name}' in {self._folder}")
+        raise IndexBusyError(f"another program keeps writing to the table '{self.name}' in {self.folder}")

@@ -1,7 +1,7 @@
 """The Lance vector index on `moments`. It is made of segments, each trained on and covering its own shards."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -32,17 +32,23 @@ class Segment:
     shards: list[int]
     rows: int  # with those deleted since
     deleted: int
-    stored: Any  # Lance's description
+    uuid: str
+    has_lost_shards: bool  # it still holds the codes of shards that have been deleted whole
+
+
+def _stored_segments(dataset: lance.LanceDataset) -> list[Any]:
+    return [segment for index in dataset.describe_indices() if index.name == NAME for segment in index.segments]
 
 
 def read_segments(dataset: lance.LanceDataset) -> list[Segment]:
     """Oldest first."""
-    stored = [segment for index in dataset.describe_indices() if index.name == NAME for segment in index.segments]
+    stored = _stored_segments(dataset)
     fragments, segments = {f.fragment_id: f for f in dataset.get_fragments()} if stored else {}, []
     for segment in sorted(stored, key=lambda segment: segment.dataset_version_at_last_update):
         own = [fragments[number] for number in segment.fragment_ids if number in fragments]
         rows, deleted = sum(f.physical_rows for f in own), sum(f.num_deletions for f in own)
-        segments.append(Segment([f.fragment_id for f in own], rows, deleted, segment))
+        lost = len(own) < len(segment.fragment_ids)
+        segments.append(Segment([f.fragment_id for f in own], rows, deleted, segment.uuid, lost))
     return segments
 
 
@@ -72,11 +78,16 @@ def release_shards(table: Table) -> None:
     # Segments of like size join up, so they stay few, and each moment is indexed only a few times.
     while waiting >= NEW_SEGMENT_FROM and kept and kept[-1].rows < min(2 * waiting, SEGMENT_MOMENTS / 2):
         waiting += kept.pop().rows
-    if dropped := [segment.stored for segment in segments if segment not in kept]:
+    drop_segments(table, {segment.uuid for segment in segments if segment not in kept})
+
+
+def drop_segments(table: Table, uuids: Collection[str]) -> None:
+    if uuids and table.dataset is not None:
         field = table.dataset.lance_schema.field("vector").id()
         indices = [
             lance.Index(s.uuid, NAME, [field], s.dataset_version_at_last_update, s.fragment_ids, s.index_version)
-            for s in dropped
+            for s in _stored_segments(table.dataset)
+            if s.uuid in uuids
         ]
         table.commit(lance.LanceOperation.CreateIndex([], indices))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from reelseek.answering import Answerer, Grounding
-from reelseek.errors import ReelseekError, UsageError
+from reelseek.errors import DamagedIndexError, ReelseekError, UsageError
 from reelseek.media.entries import printable
 from reelseek.places.clients import redact
+from reelseek.store.damage import explain_failure
 from reelseek.web.access import Access, Guard
 from reelseek.web.answers import Error
 from reelseek.web.lanes import BusyError, Lanes
@@ -31,6 +33,7 @@ STATUSES = {
     UnknownVideoError: 404,
     BusyError: 429,
     OSError: 502,
+    DamagedIndexError: 502,
     ReelseekError: 409,
 }
 _ERRORS: Any = {"4XX": {"model": Error, "description": "The request cannot be answered; `error` says why."}}
@@ -56,18 +59,21 @@ def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) 
         return {"key": access.media_key}
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    for kind in (*STATUSES, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _tell)
+    for kind in (*STATUSES, HTTPException, RequestValidationError, ValueError, RuntimeError):
+        app.add_exception_handler(kind, partial(_tell, answerer.folder))
     app.add_middleware(Guard, access=access)
     return app
 
 
-async def _tell(_: Request, error: Exception) -> Response:
+def _tell(folder: str, _: Request, error: BaseException) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         error = UsageError(f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}")
-    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    if not isinstance(error, ReelseekError | ClientDisconnect):
+        error = explain_failure(folder, error)
+    if not (status := next((status for kind, status in STATUSES.items() if isinstance(error, kind)), None)):
+        raise error
     message = printable(redact(str(error)))
     return JSONResponse({"error": message}, status, {"Retry-After": "1"} if status == 429 else None)

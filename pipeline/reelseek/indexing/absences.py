@@ -1,0 +1,97 @@
+"""Find the videos that are no longer where they were, and tell an unplugged or swapped drive from deleted files."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from reelseek.errors import UnreachableError
+from reelseek.indexing.masking import is_masked
+from reelseek.indexing.rows import path_of
+from reelseek.media.entries import Entry, Listing
+from reelseek.places.addresses import is_remote
+from reelseek.places.files import look
+from reelseek.store.videos import REMOVED, VideoRow
+
+CHECKS_AT_ONCE = 32  # an object store takes a while over each
+
+
+def absent_rows(rows: Sequence[VideoRow], listing: Listing) -> list[VideoRow]:
+    """Return those of the rows whose files are surely not there. A purged row has no path, and counts as absent."""
+    opened = {entry.path for entry in listing.entries.values() if entry.member is not None} if rows else set()
+
+    def is_absent(row: VideoRow) -> bool:
+        if is_masked(row.uri) or row.uri != row.home_uri:
+            return True
+        try:
+            (look if is_remote(path := path_of(row)) else os.lstat)(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except UnreachableError:
+            raise
+        except OSError:
+            return False
+        return path in opened and row.uri not in listing.entries  # the file is there, without this array
+
+    with ThreadPoolExecutor(CHECKS_AT_ONCE) as pool:
+        answers = (pool.map if any(is_remote(row.uri) for row in rows) else map)(is_absent, rows)
+        return [row for row, absent in zip(rows, answers, strict=True) if absent]
+
+
+def is_in_another_folder(row: VideoRow, entry: Entry) -> bool:
+    """Tell whether another folder has taken the path of the row's, as when one card is mounted after another."""
+    return None not in (row.folder_birth_ns, entry.folder_birth_ns) and row.folder_birth_ns != entry.folder_birth_ns
+
+
+def may_be_another_file(row: VideoRow, entry: Entry) -> bool:
+    """Tell whether the changed file at the row's path shows any sign of not being an edit of it."""
+    if is_in_another_folder(row, entry) or row.missing_since:
+        return True
+    if is_remote(entry.path) or row.stamp_taken_at is None or entry.mtime_ns in (None, row.file_mtime_ns):
+        return False
+    return (entry.mtime_ns or 0) / 1e9 < row.stamp_taken_at.replace(tzinfo=UTC).timestamp()  # an edit would be newer
+
+
+@dataclass
+class _Tally:
+    present: int = 0
+    absent: int = 0
+    doubtful: list[str] = field(default_factory=list)  # the paths of files that may or may not be edits
+
+    def is_offline(self) -> bool:
+        """A single doubtful file is an edit. Several at once point to another drive."""
+        swapped = len(self.doubtful) if self.absent + len(set(self.doubtful)) > 1 else 0
+        return self.absent + swapped > self.present + len(self.doubtful) - swapped
+
+
+class Drives:
+    """Judges videos by group: those of one source or drive that were last seen together.
+
+    A group is offline if most of its videos are missing. Otherwise the missing ones have been deleted.
+    """
+
+    def __init__(self, rows: Iterable[VideoRow], absent: set[str], changed: dict[str, Entry]) -> None:
+        """`rows` are those that the scan covered, less any that moved to another source. The rest are by URI."""
+        self._groups: dict[tuple[str, datetime | None], _Tally] = defaultdict(_Tally)
+        for row in rows:
+            if not row.has_or_awaits_content:
+                continue
+            tally, entry = self._groups[row.anchor_folder, row.missing_since], changed.get(row.uri)
+            if row.uri in absent or (entry and is_in_another_folder(row, entry)):
+                tally.absent += 1
+            elif entry and may_be_another_file(row, entry):
+                tally.doubtful.append(entry.path)
+            else:
+                tally.present += 1
+        self._offline = {group for group, tally in self._groups.items() if tally.is_offline()}
+
+    def is_offline(self, row: VideoRow, successor: Entry | None = None) -> bool:
+        """Tell whether a missing video is offline. `successor` is the other content that now has its path."""
+        group = row.anchor_folder, row.missing_since
+        if successor is None:
+            return group in self._offline
+        if row.index_state == REMOVED and group not in self._groups:
+            return is_in_another_folder(row, successor)
+        return group in self._offline and may_be_another_file(row, successor)
