@@ -8,8 +8,8 @@ import numpy as np
 
 import reelseek
 from measure import DATA
-from reelseek.store.root import latest_root
-from reelseek.store.snapshot import Snapshot
+from reelseek.database.root import latest_root
+from reelseek.database.snapshot import Snapshot
 
 
 def queries_for(name):

@@ -18,15 +18,15 @@ import torch
 from safetensors.torch import save_file
 
 from measure import heading, row
-from reelseek.cores import usable_cores
 from reelseek.demo import RATE, make_footage
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
-from reelseek.media.sources import list_sources
+from reelseek.execution.local import LocalRunner
+from reelseek.execution.pipeline import encoder_threads
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
-from reelseek.runners.local import LocalRunner
-from reelseek.runners.pipeline import encoder_lanes
+from reelseek.parallel import usable_cores
+from reelseek.sources.scan import list_sources
 
 SMALL_COPIES, LARGE_COPIES = 250, 160  # of each of the three demo videos; of one of them at 1080p
 
@@ -93,7 +93,7 @@ def with_reelseek(entries, model):
 def tower_alone(model):
     encoder = ImageEncoder(model)
     batch = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, 224, 224, 3), np.uint8)
-    with ThreadPoolExecutor(encoder_lanes(encoder, usable_cores())) as pool:
+    with ThreadPoolExecutor(encoder_threads(encoder, usable_cores())) as pool:
         list(pool.map(encoder.encode, [batch] * 12))
         began = time.perf_counter()
         return sum(map(len, pool.map(encoder.encode, [batch] * 200))) / (time.perf_counter() - began)

@@ -16,13 +16,13 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from measure import HERE, clocked, describe_machine, figure, heading, row
+from reelseek.decoding.decoder import Decoder
 from reelseek.encoders.hardware import pick_hardware
-from reelseek.grounding.clips import read_clip
-from reelseek.grounding.grounder import Grounder
-from reelseek.grounding.parser import owned_tokens, parse
-from reelseek.grounding.plain import Plain
+from reelseek.grounding.model.frames import read_clip
+from reelseek.grounding.model.grounder import Grounder
+from reelseek.grounding.model.parser import owned_tokens, parse
+from reelseek.grounding.model.plain import Plain
 from reelseek.grounding.work import Question, Unit
-from reelseek.media.decoder import Decoder
 
 sys.path.insert(0, str(HERE.parent / "tests"))
 

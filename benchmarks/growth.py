@@ -12,9 +12,9 @@ import mixtures
 import reelseek
 from accuracy import queries_for
 from measure import HERE, REELSEEK, WORK, clocked, folder_bytes, heading, median_s, row, run_parts, shown, timed, usage
-from reelseek.cores import usable_cores
+from reelseek.execution import outcome
 from reelseek.indexing import rebuild
-from reelseek.runners import outcome
+from reelseek.parallel import usable_cores
 
 TEXT = "a dog catches a ball"
 SHORT_VIDEOS, SHORT_FRAMES, VIDEOS_PER_FILE = 1_000_000, 3, 100_000

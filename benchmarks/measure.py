@@ -62,7 +62,7 @@ def usage():
 def machine():
     import torch
 
-    from reelseek.cores import usable_cores
+    from reelseek.parallel import usable_cores
 
     cpu = torch.cpu.get_capabilities()
     kind = "with bf16" if cpu.get("avx512_bf16") else "without bf16"

@@ -18,11 +18,11 @@ import reelseek
 from accuracy import queries_for
 from measure import DATA, WORK
 from reelseek.arrays import rescale
+from reelseek.database.root import latest_root
+from reelseek.database.snapshot import Snapshot
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
 from reelseek.indexing import job
-from reelseek.store.root import latest_root
-from reelseek.store.snapshot import Snapshot
 
 VIDEO_NOISE, FRAME_NOISE = 0.5, 0.2  # of the real frames' spread
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import reelseek
 from measure import DATA, WORK, describe_machine, folder_bytes, heading, row, timed, usage
-from reelseek.store import upkeep
+from reelseek.database import upkeep
 
 FRAMES = 16  # per video, as in MSR-VTT
 RERUNS = 200
@@ -20,15 +20,15 @@ def drive(videos, folder):
     """The real driver, actors, folding tasks and commits. Only the actors' pipeline is replaced, by an instant one."""
     import ray
 
-    from reelseek.media.messages import Facts
-    from reelseek.runners.ray import encoder, encoding
+    from reelseek.decoding.messages import DecodeResult
+    from reelseek.execution.ray import encoder, encoding
 
     class Instant(encoder.Encoder):
         def exchange(self, pieces):
             vectors = np.random.default_rng().standard_normal((FRAMES, 512), np.float32).astype(np.float16)
             for piece in pieces:
-                facts = Facts(piece.entry.uri, duration_s=FRAMES)
-                self.finish(piece, facts, [(np.arange(FRAMES, dtype=float), vectors.copy())])
+                decoded = DecodeResult(piece.entry.uri, duration_s=FRAMES)
+                self.finish(piece, decoded, [(np.arange(FRAMES, dtype=float), vectors.copy())])
             time.sleep(encoder.TURN_S)
             turn, vectors, self._turn, self._vectors = self._turn, self._vectors, encoder.Turn(), []
             turn.room = 500

@@ -19,9 +19,9 @@ import mixtures
 import reelseek
 from measure import REELSEEK, WORK, clocked, figure, folder_bytes, heading, median_s, row, run_parts, shown, timed
 from mixtures import snapshot
-from reelseek.retrieval.ranking import Candidates, rank_videos, read_ranks
-from reelseek.store import vector_index
-from reelseek.store.vectors import to_shard
+from reelseek.tracks.picture import vector_index
+from reelseek.tracks.picture.tables import to_shard
+from reelseek.tracks.ranking import Candidates, rank_videos, read_ranks
 
 BATCH, SINGLES = 1000, 100
 FILTERS = {

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reelseek.store.root import latest_root
-from reelseek.store.snapshot import Snapshot
+from reelseek.database.root import latest_root
+from reelseek.database.snapshot import Snapshot
 
 COMMAND = [sys.executable, "-m", "reelseek"]
 

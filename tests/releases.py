@@ -9,10 +9,10 @@ from safetensors.torch import save_file
 from tokenizers import pre_tokenizers, trainers
 from transformers import Qwen2Tokenizer, Qwen3VLConfig, Qwen3VLForConditionalGeneration
 
-from reelseek.grounding import release
-from reelseek.grounding.clips import Clip
-from reelseek.grounding.model import Model, make_head, quietly
-from reelseek.grounding.prompt import TASK, Prompter
+from reelseek.grounding.model import release
+from reelseek.grounding.model.frames import VideoFrames
+from reelseek.grounding.model.loading import LoadedRelease, make_head, quietly
+from reelseek.grounding.model.prompt import TASK, Prompter
 
 SPECIAL = "endoftext im_start im_end vision_start vision_end image_pad video_pad"
 TEMPLATE = (
@@ -77,7 +77,7 @@ def save_processor(folder, tokenizer):
 
 def as_model(generator, tokenizer):
     head = make_head(generator.config.text_config.hidden_size, 256).to(generator.device)
-    return Model(generator.eval(), head, Prompter(tokenizer), (PIXELS["image_mean"], PIXELS["image_std"]))
+    return LoadedRelease(generator.eval(), head, Prompter(tokenizer), (PIXELS["image_mean"], PIXELS["image_std"]))
 
 
 def teach(model, steps):
@@ -89,7 +89,7 @@ def teach(model, steps):
     for _ in range(steps):
         frames = 2 * int(random.integers(2, 6))
         pixels = random.integers(0, 256, (frames, 64, 64, 3), np.uint8)
-        clip = Clip(pixels, (np.arange(frames) * random.uniform(0.5, 0.6)).tolist(), frames / 2)
+        clip = VideoFrames(pixels, (np.arange(frames) * random.uniform(0.5, 0.6)).tolist(), frames / 2)
         video = prompter.video(clip)
         prompts = [video + prompter.question(query, len(video)) for query in LESSONS]
         answers = [[*prompter.encode(answer), prompter.end_ids[0]] for answer in LESSONS.values()]

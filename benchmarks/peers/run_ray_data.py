@@ -15,8 +15,8 @@ import open_clip
 import ray
 import torch
 
-from reelseek.cores import usable_cores
-from reelseek.runners.ray.session import ray_session
+from reelseek.execution.ray.session import ray_session
+from reelseek.parallel import usable_cores
 
 
 def decode(row):

@@ -5,15 +5,15 @@ if TYPE_CHECKING:
     from typing import Any
 
     from reelseek.api import Index
+    from reelseek.database.status import Status
     from reelseek.errors import DamagedIndexError, IndexBusyError, QueryCutWarning, ReelseekError, UsageError
-    from reelseek.grounding.evaluation import evaluate_grounding
-    from reelseek.grounding.job import ground
+    from reelseek.grounding.batch.job import ground
     from reelseek.grounding.results import GroundedHit
-    from reelseek.grounding.selection import select
+    from reelseek.grounding.scoring.evaluation import evaluate_grounding
+    from reelseek.grounding.scoring.selection import select
     from reelseek.indexing.report import Report
     from reelseek.method.settings import Method
-    from reelseek.retrieval.results import Clip, Hit
-    from reelseek.store.status import Status
+    from reelseek.search.results import Clip, Hit
 
 __all__ = [
     "Clip",
@@ -32,7 +32,12 @@ __all__ = [
     "ground",
     "select",
 ]
-_GROUNDING = {"GroundedHit": "results", "evaluate_grounding": "evaluation", "ground": "job", "select": "selection"}
+_GROUNDING = {
+    "GroundedHit": "results",
+    "evaluate_grounding": "scoring.evaluation",
+    "ground": "batch.job",
+    "select": "scoring.selection",
+}
 
 
 def __getattr__(name: str) -> "Any":

@@ -10,39 +10,39 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
-from reelseek.answering import Answerer, Grounding, rows_of
 from reelseek.arrays import Floats
+from reelseek.database.damage import reporting_damage
+from reelseek.database.root import Root
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.status import Status, read_status
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import UsageError
 from reelseek.evaluation.collection import Collection
+from reelseek.export.result_files import Retrieved, check_output, write_results
 from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
 from reelseek.indexing.removal import Action, remove_videos
 from reelseek.indexing.report import Report
 from reelseek.indexing.reprocess import rehearse, reprocess
-from reelseek.indexing.run import Run
+from reelseek.indexing.run import IndexRun
 from reelseek.indexing.verification import Verification, verify
-from reelseek.media.entries import locate
 from reelseek.method.settings import Method, load_method
-from reelseek.places.addresses import Location, is_remote
-from reelseek.places.clients import check_reachable
 from reelseek.progress import Progress, silent
-from reelseek.retrieval.output import Retrieved, check_output, write_results
-from reelseek.retrieval.queries import QueryInput, as_queries
-from reelseek.retrieval.results import RESULT_SCHEMA, Clip, Hit
-from reelseek.retrieval.searcher import Search
-from reelseek.store.damage import reporting_damage
-from reelseek.store.root import Root
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.status import Status, read_status
+from reelseek.search.queries import QueryInput, as_queries
+from reelseek.search.results import RESULT_SCHEMA, Clip, Hit
+from reelseek.search.searcher import Search
+from reelseek.search.service import Grounding, SearchService, rows_of
+from reelseek.sources.entries import locate
+from reelseek.storage.addresses import Location, is_remote
+from reelseek.storage.clients import check_reachable
 
 if TYPE_CHECKING:
     from reelseek.evaluation.ablation import Ablation, Choice, Choices
     from reelseek.evaluation.comparison import Comparison
     from reelseek.evaluation.explanation import Explanation
     from reelseek.evaluation.retrieval import RetrievalEvaluation
-    from reelseek.retrieval.images import ImageInput
+    from reelseek.search.images import ImageInput
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -71,7 +71,7 @@ class Index:
     def __init__(self, path: Location = "reelseek-index") -> None:
         self._folder = locate(path)
         self.path = self._folder if is_remote(self._folder) else Path(self._folder)
-        self._answerer = Answerer(self._folder)
+        self._service = SearchService(self._folder)
 
     def __repr__(self) -> str:
         return f"Index({self._folder!r})"
@@ -102,7 +102,7 @@ class Index:
             features=features is not None,
             exclude=[exclude] if isinstance(exclude, str) else list(exclude),
         )
-        run = Run(self._folder, "index", ray, progress)
+        run = IndexRun(self._folder, "index", ray, progress)
         return index_sources(run, _flatten(sources if features is None else [features]), options, dry_run)
 
     @_reporting_damage
@@ -123,7 +123,7 @@ class Index:
         Searches use the old settings until every video has been made again. With `drop_unreadable` the index switches
         even if some could not be, and lists those as failed.
         """
-        options, run = _options(model, fps, method, retry_failed), Run(self._folder, "reprocess", ray, progress)
+        options, run = _options(model, fps, method, retry_failed), IndexRun(self._folder, "reprocess", ray, progress)
         root = self._root()
         return rehearse(run, root, options, drop_unreadable) if dry_run else reprocess(run, options, drop_unreadable)
 
@@ -151,12 +151,12 @@ class Index:
         if image is None:
             asked, root = as_queries([query]), self._root()
         elif query is None:
-            from reelseek.retrieval.images import image_query
+            from reelseek.search.images import image_query
 
             asked = image_query(image, (root := self._root()).settings)
         else:
             raise UsageError("give either a sentence or an image, and not both")
-        return self._answerer.hits(root, asked, *how, progress)
+        return self._service.hits(root, asked, *how, progress)
 
     @_reporting_damage
     def export_clips(self, hits: Iterable[Hit], folder: Location, *, progress: Progress = silent) -> list[Clip]:
@@ -164,10 +164,10 @@ class Index:
 
         A clip whose video is offline or damaged has an `error` in place of a `path`, and raises nothing.
         """
-        from reelseek.retrieval.export import export_clips
+        from reelseek.export.clips import export_clips
 
         check_reachable(target := locate(folder))
-        hits, videos = list(hits), self._answerer.searcher(self._root()).videos
+        hits, videos = list(hits), self._service.searcher(self._root()).videos
         return export_clips(hits, rows_of(videos, [hit.uri for hit in hits]), target, progress)
 
     @_reporting_damage
@@ -190,7 +190,7 @@ class Index:
         `propagate` gives the same results the slow way, through the stored graphs.
         """
         how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
-        batches = self._answerer.answer(self._root(), as_queries(queries), *how, ray, progress)
+        batches = self._service.answer(self._root(), as_queries(queries), *how, ray, progress)
         return pa.Table.from_batches(batches, RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA)
 
     @_reporting_damage
@@ -218,7 +218,7 @@ class Index:
             failed.append(0 if ground is None else count_failed(batch))
             return batch
 
-        with closing(self._answerer.answer(root, read, *how, ray, progress)) as batches:
+        with closing(self._service.answer(root, read, *how, ray, progress)) as batches:
             write_results(map(counted, batches), RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA, target)
         return Retrieved(len(read), target, sum(failed))
 
@@ -351,10 +351,10 @@ class Index:
         return verify(self._folder, repair, progress)
 
     def _collection(self) -> Collection:
-        return Collection(self._answerer, self._root())
+        return Collection(self._service, self._root())
 
     def _root(self) -> Root:
-        return self._answerer.latest_root()
+        return self._service.latest_root()
 
 
 def _options(model: Location | None, fps: float | None, method: Location | Method | None, retry: bool) -> Options:

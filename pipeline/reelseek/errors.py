@@ -1,5 +1,12 @@
 """What Reelseek raises when the cause is something the user can put right."""
 
+from typing import Literal
+
+# Why one video failed: its bytes are wrong, it has too many frames for the method, it could not be read, reading it
+# made no progress, its worker ran out of memory or died, or its stored rows were lost.
+FailureKind = Literal["content", "too_long", "read", "stall", "resources", "lost"]
+RETRIED_KINDS = ("read", "stall", "resources", "lost")  # by the next run, even if the file has not changed
+
 
 class ReelseekError(Exception):
     """A job could not run. The message names the cause."""
@@ -29,6 +36,14 @@ class UnreachableError(ReelseekError, ConnectionError):
 
 class BadVideoError(ReelseekError):
     """One video cannot be indexed as it is. The job records the reason and goes on."""
+
+    kind: FailureKind = "content"
+
+
+class TooLongError(BadVideoError):
+    """A video has more frames than the method can take."""
+
+    kind: FailureKind = "too_long"
 
 
 class QueryCutWarning(UserWarning):

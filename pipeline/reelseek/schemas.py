@@ -10,24 +10,24 @@ from typing import Any, Literal, get_args, get_origin
 
 import pyarrow as pa
 
+from reelseek.database.root import FORMAT_VERSION, Root
+from reelseek.database.status import Status
+from reelseek.database.videos import VIDEO_SCHEMA
 from reelseek.evaluation.ablation import Ablation
 from reelseek.evaluation.comparison import Comparison
 from reelseek.evaluation.explanation import Explanation
 from reelseek.evaluation.metrics import RANKING_METRICS, SPAN_METRICS
 from reelseek.evaluation.retrieval import RetrievalEvaluation
-from reelseek.grounding.evaluation import Evaluation
-from reelseek.grounding.job import GroundReport
-from reelseek.grounding.journal import Run
+from reelseek.grounding.batch.job import GroundReport
+from reelseek.grounding.batch.journal import RunIdentity
 from reelseek.grounding.results import GroundedHit
-from reelseek.grounding.selection import Selection
+from reelseek.grounding.scoring.evaluation import Evaluation
+from reelseek.grounding.scoring.selection import Selection
 from reelseek.indexing.report import Report
 from reelseek.indexing.verification import Verification
 from reelseek.method.settings import METHODS, Method
-from reelseek.retrieval.results import Clip, Hit
-from reelseek.store.root import FORMAT_VERSION, Root
-from reelseek.store.status import Status
-from reelseek.store.vectors import vector_schemas
-from reelseek.store.videos import VIDEO_SCHEMA
+from reelseek.search.results import Clip, Hit
+from reelseek.tracks.picture.tables import vector_schemas
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -85,7 +85,7 @@ def generate() -> dict[str, str]:
         "result.schema": _result(str | None, list[Hit]),
         "grounded-result.schema": _result(str, list[GroundedHit]),
         "ground-report.schema": _json_type(GroundReport),
-        "ground-run.schema": _json_type(Run),
+        "ground-run.schema": _json_type(RunIdentity),
         "selection.schema": _json_type(Selection),
         "grounding-evaluation.schema": _json_type(Evaluation),
         "retrieval-evaluation.schema": _retrieval_evaluation(),

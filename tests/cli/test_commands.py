@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from probes import COMMAND, run, run_json
+from reelseek.database.root import root_files
 from reelseek.demo import FOOTAGE
-from reelseek.places.notes import read_note
 from reelseek.schemas import generate
-from reelseek.store.root import root_files
+from reelseek.storage.small_objects import read_object
 
 
 def test_a_whole_session(tmp_path, videos, tiny_model, conforms):
@@ -30,7 +30,7 @@ def test_a_whole_session(tmp_path, videos, tiny_model, conforms):
     conforms(status, "status")
     assert [status[name] for name in ("videos", "failed", "frames", "moments", "duration_s")] == [3, 1, 12, 12, 12]
     assert r"videos/bad \x1b[31m[red].mp4: not a video" in run("status", cwd=tmp_path).stdout
-    conforms(json.loads(read_note(root_files(str(tmp_path / "reelseek-index"))[-1])), "root")
+    conforms(json.loads(read_object(root_files(str(tmp_path / "reelseek-index"))[-1])), "root")
 
     found = run("search", "dog " * 50, "--top-k", 2, "--json", cwd=tmp_path)
     conforms(record := json.loads(found.stdout), "result")

@@ -12,7 +12,7 @@ import pytest
 import reelseek
 from footage import write_video
 from probes import wait_for
-from reelseek.runners.ray.session import private_environment
+from reelseek.execution.ray.session import private_environment
 from s3server import free_ports
 
 

@@ -12,7 +12,7 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5, write_video
 from probes import assert_same, finish, reading_alongside, searchable, start, wait_for
-from reelseek.store.root import latest_root
+from reelseek.database.root import latest_root
 from s3server import KEY, SECRET
 
 

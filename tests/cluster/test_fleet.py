@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 import reelseek
-from reelseek.runners.ray import fleet
-from reelseek.runners.ray.mapping import RayPool
-from reelseek.runners.ray.session import ray_session
+from reelseek.execution.ray import actors
+from reelseek.execution.ray.mapping import RayPool
+from reelseek.execution.ray.session import ray_session
 
 
-@pytest.mark.parametrize("cores", range(1, fleet.MAX_CPU_CORES + 1))
+@pytest.mark.parametrize("cores", range(1, actors.MAX_CPU_CORES + 1))
 def test_a_task_fits_on_any_node_that_is_full_of_actors(cores):
     for node in range(cores, 193, cores):
-        assert node % (fleet.HELD * cores) >= 2 * fleet.TOKEN_CPUS
+        assert node % (actors.HELD * cores) >= 2 * actors.TOKEN_CPUS
 
 
 def test_closing_a_pool_frees_the_threads_that_wait_on_it(cluster):

@@ -1,5 +1,5 @@
 from probes import wait_for
-from reelseek.runners.ray.session import ray_session
+from reelseek.execution.ray.session import ray_session
 
 
 def test_the_driver_hears_that_a_worker_cannot_use_its_gpu(cluster, recwarn):

@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from reelseek.cores import in_new_thread, lanes
 from reelseek.encoders import hardware
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.hardware import CPU, Hardware, SlowerHardwareWarning, one_thread_per_call, pick_hardware
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.errors import UsageError
+from reelseek.parallel import in_new_thread, single_threaded_blas
 from reference import cosines
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
@@ -60,15 +60,15 @@ def test_an_old_gpu_gives_way_to_a_newer_one(undecided, monkeypatch):
 
 
 def test_the_grounder_is_loaded_in_16_bits_on_mps(undecided, monkeypatch, release):
-    from reelseek.grounding import model
+    from reelseek.grounding.model import loading
 
     def refuse(*_, dtype, device_map, **__):
         raise ValueError(f"{dtype} on {device_map}")
 
     monkeypatch.setattr(hardware, "_pick_device", lambda: torch.device("mps"))
-    monkeypatch.setattr(model.Qwen3VLForConditionalGeneration, "from_pretrained", refuse)
-    with pytest.raises(model.ReelseekError, match="bfloat16 on mps"):
-        model.load_model(model.ModelSpec.of(release))
+    monkeypatch.setattr(loading.Qwen3VLForConditionalGeneration, "from_pretrained", refuse)
+    with pytest.raises(loading.ReelseekError, match="bfloat16 on mps"):
+        loading.load_model(loading.ModelSpec.of(release))
 
 
 @pytest.mark.skipif(not pick_hardware(on_cpu=True).onednn, reason="needs oneDNN")
@@ -101,7 +101,7 @@ def test_limits_that_overlap_in_any_order_leave_the_threads_as_they_were(order):
                 threads[caller].submit(limits.close).result()
             else:
                 held[caller] = ExitStack()
-                for limit in (lanes(), one_thread_per_call()):
+                for limit in (single_threaded_blas(), one_thread_per_call()):
                     threads[caller].submit(held[caller].enter_context, limit).result()
             assert blas_threads() == {in_new_thread(torch.get_num_threads)} == {1 if held else 3}
 
@@ -109,7 +109,7 @@ def test_limits_that_overlap_in_any_order_leave_the_threads_as_they_were(order):
 def test_a_blas_that_is_loaded_later_is_limited_too():
     script = """
 from threadpoolctl import threadpool_info
-from reelseek.cores import lanes
+from reelseek.parallel import lanes
 counts = lambda: {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 import numpy
 usual = counts()

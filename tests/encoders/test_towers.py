@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from footage import save_random_clip
+from reelseek.decoding.video import Video
 from reelseek.encoders.catalog import WIDTHS, canonical_name, find_model
 from reelseek.encoders.hardware import Hardware, pick_hardware
 from reelseek.encoders.text import TextEncoder
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.video import Video
 from reference import Reference, cosines
 
 CPU = torch.device("cpu")

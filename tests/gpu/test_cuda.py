@@ -9,19 +9,19 @@ import pytest
 import torch
 
 from footage import save_random_clip, write_video
+from reelseek.decoding.video import Video
 from reelseek.encoders import sentences
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
 from reelseek.encoders.towers import ImageEncoder
-from reelseek.media.sources import list_sources
-from reelseek.media.video import Video
+from reelseek.execution.local import LocalRunner
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
-from reelseek.retrieval.ranking import Board, Candidates, rank_videos, read_ranks
-from reelseek.retrieval.scanning import scan
-from reelseek.retrieval.sieves import gpu_sieve
-from reelseek.runners.local import LocalRunner
-from reelseek.store.vectors import Shard
+from reelseek.sources.scan import list_sources
+from reelseek.tracks.picture.prefilters import gpu_prefilter
+from reelseek.tracks.picture.scanning import scan
+from reelseek.tracks.picture.tables import Shard
+from reelseek.tracks.ranking import Candidates, TopK, rank_videos, read_ranks
 from reference import Reference, cosines
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -68,16 +68,16 @@ def test_the_cards_scan_ranks_as_the_cpu_does(top):
     rng = np.random.default_rng(0)
     queries, moments = rng.integers(-8, 9, (200, 64)) / 8, rng.integers(-8, 9, (30_000, 64)) / 8  # sums are exact
     shard = Shard(np.arange(1000), np.arange(0, 30_001, 30), moments.astype(np.float16))
-    board = Board(queries := queries.astype(np.float32), candidates := Candidates(shard.keys), top, 10)
-    scan([shard], 30_000, board, gpu_sieve(queries, torch.device("cuda")))
+    board = TopK(queries := queries.astype(np.float32), candidates := Candidates(shard.keys), top, 10)
+    scan([shard], 30_000, board, gpu_prefilter(queries, torch.device("cuda")))
     np.testing.assert_equal(read_ranks(board.ranks()), read_ranks(rank_videos(queries, [shard], candidates, top, 10)))
 
 
 ON_THE_CARD = """
 import sys
 import numpy as np
-from reelseek.media.framing import Framing
-from reelseek.media.video import Video
+from reelseek.decoding.framing import Framing
+from reelseek.decoding.video import Video
 for span in ((0, np.inf), (2.5, 4.5)):
     on_card = Video(sys.argv[1], card=0)
     ours, theirs = (list(video.pictures(1, Framing(), *span)) for video in (on_card, Video(sys.argv[1])))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from footage import write_video
-from reelseek.grounding.grounder import Grounder
-from reelseek.grounding.selfcheck import check_grounder
+from reelseek.grounding.model.grounder import Grounder
+from reelseek.grounding.model.selfcheck import check_grounder
 from reelseek.grounding.work import ModelSpec, Question, Unit
 from releases import LESSONS
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from footage import write_video
+from reelseek.decoding.decoder import Decoder
 from reelseek.errors import BadVideoError
-from reelseek.grounding.clips import read_clip
-from reelseek.grounding.sampling import choose_frames
-from reelseek.media.decoder import Decoder
+from reelseek.grounding.model.frames import read_clip
+from reelseek.grounding.model.sampling import choose_frames
 
 
 @pytest.fixture(scope="module")

@@ -66,14 +66,14 @@ def test_select_and_evaluate_print_tables_and_never_load_torch(labelled, write_l
 
 
 def test_search_and_retrieve_ground_their_best_videos(run, release, index, videos, tmp_path, conforms):
-    asking = "--index", index.path, "--ground", release
-    code, record = run("search", "cat", *asking, "--ground-top", 2, "--json")
+    open_client = "--index", index.path, "--ground", release
+    code, record = run("search", "cat", *open_client, "--ground-top", 2, "--json")
     conforms(record, "grounded-result")
     assert (code, [hit["grounding"] for hit in record["results"]]) == (0, ["grounded", "grounded", "skipped"])
-    assert "grounded" in (table := run("search", "cat", *asking)[1]) and "0:01.0-0:02.5 (0." in table
+    assert "grounded" in (table := run("search", "cat", *open_client)[1]) and "0:01.0-0:02.5 (0." in table
     (videos / "b.mp4").unlink()
     (tmp_path / "queries.txt").write_text("cat\nunicorn\n")
-    code, report = run("retrieve", "queries.txt", "--output", "out.parquet", *asking, "--json")
+    code, report = run("retrieve", "queries.txt", "--output", "out.parquet", *open_client, "--json")
     assert (code, report["queries"], report["grounding_failed"]) == (3, 2, 2)
     unicorn = pq.read_table(tmp_path / "out.parquet")["results"][1].as_py()
     assert [hit["grounding"] for hit in unicorn] == ["failed", "rejected", "rejected"]

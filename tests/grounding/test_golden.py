@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from reelseek.errors import BadVideoError, ReelseekError
-from reelseek.grounding.answers import Answer
-from reelseek.grounding.budgets import by_confidence
-from reelseek.grounding.evaluation import evaluate_grounding, recall_at
-from reelseek.grounding.metrics import query_metrics
-from reelseek.grounding.parser import owned_tokens, parse
-from reelseek.grounding.predictions import as_saved, read_predictions
-from reelseek.grounding.prompt import timestamps
-from reelseek.grounding.sampling import choose_frames
+from reelseek.grounding.batch.predictions import as_saved, read_predictions
+from reelseek.grounding.model.answers import Answer
+from reelseek.grounding.model.parser import owned_tokens, parse
+from reelseek.grounding.model.prompt import timestamps
+from reelseek.grounding.model.sampling import choose_frames
+from reelseek.grounding.scoring.budgets import by_confidence
+from reelseek.grounding.scoring.evaluation import evaluate_grounding, recall_at
+from reelseek.grounding.scoring.metrics import query_metrics
 
 
 def run_parse(response, duration_s, forced_close):

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import pytest
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.job import ground
-from reelseek.grounding.journal import sole_writer
+from reelseek.grounding.batch.job import ground
+from reelseek.grounding.batch.journal import sole_writer
 from releases import seal
 
 KILLED_AFTER_TWO = """
 import os, signal, sys
-from reelseek.grounding.job import ground
+from reelseek.grounding.batch.job import ground
 ground(*sys.argv[1:], progress=lambda stage, done, total: done == 2 and os.kill(os.getpid(), signal.SIGKILL))
 """
 
@@ -30,7 +30,7 @@ def job(release, pool, asked, write_lines, tmp_path, monkeypatch):
             return pool.run(units)
 
         job.sent.clear()
-        monkeypatch.setattr("reelseek.grounding.job.open_pool", lambda *_: nullcontext(SimpleNamespace(run=spy)))
+        monkeypatch.setattr("reelseek.grounding.batch.job.open_pool", lambda *_: nullcontext(SimpleNamespace(run=spy)))
         return ground(model, write_lines("requests.jsonl", asked), job.out, **options)
 
     job = SimpleNamespace(run=run, sent=[], out=tmp_path / "out", file=tmp_path / "out" / "predictions.jsonl")

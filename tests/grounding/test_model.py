@@ -7,14 +7,14 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from reelseek.grounding import generation, grounder, memory
-from reelseek.grounding.clips import read_clip
-from reelseek.grounding.model import load_model
-from reelseek.grounding.plain import Plain
-from reelseek.grounding.prompt import TASK
-from reelseek.grounding.selfcheck import check_grounder
+from reelseek.decoding.decoder import Decoder
+from reelseek.grounding.model import generation, grounder, memory
+from reelseek.grounding.model.frames import read_clip
+from reelseek.grounding.model.loading import load_model
+from reelseek.grounding.model.plain import Plain
+from reelseek.grounding.model.prompt import TASK
+from reelseek.grounding.model.selfcheck import check_grounder
 from reelseek.grounding.work import ModelSpec, Question, Unit
-from reelseek.media.decoder import Decoder
 from releases import LESSONS, save_tiny_release
 
 

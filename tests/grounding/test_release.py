@@ -7,8 +7,8 @@ import huggingface_hub
 import pytest
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.model import load_model
-from reelseek.grounding.release import open_release
+from reelseek.grounding.model.loading import load_model
+from reelseek.grounding.model.release import open_release
 from reelseek.grounding.work import ModelSpec
 from releases import seal
 

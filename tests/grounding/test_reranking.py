@@ -6,9 +6,9 @@ from footage import scenes, write_hdf5
 from reelseek.grounding.reranking import ground_results
 from reelseek.grounding.results import GROUNDED_SCHEMA, GroundedMoment, to_grounded_hits
 from reelseek.grounding.work import Candidate, Prediction
-from reelseek.media.originals import Original
-from reelseek.places.files import File
-from reelseek.retrieval.results import RESULT_SCHEMA
+from reelseek.search.results import RESULT_SCHEMA
+from reelseek.sources.originals import Original
+from reelseek.storage.files import File
 
 
 def finder(durations_s):

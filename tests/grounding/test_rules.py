@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from reelseek.errors import ReelseekError
 from reelseek.grounding.intervals import iou, survivors
-from reelseek.grounding.metrics import query_metrics
-from reelseek.grounding.parser import owned_tokens, parse, stop_reason
+from reelseek.grounding.model.parser import owned_tokens, parse, stop_reason
+from reelseek.grounding.scoring.metrics import query_metrics
 from reelseek.grounding.windows import windows_for
 
 interval = st.tuples(st.integers(0, 80), st.integers(1, 20)).map(lambda pair: (pair[0] / 2, sum(pair) / 2))

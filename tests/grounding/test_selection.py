@@ -5,10 +5,10 @@ import random
 import pytest
 
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.grounding.evaluation import evaluate_grounding
-from reelseek.grounding.predictions import as_saved
-from reelseek.grounding.selection import select
-from reelseek.grounding.thresholds import choose_threshold, measure, split
+from reelseek.grounding.batch.predictions import as_saved
+from reelseek.grounding.scoring.evaluation import evaluate_grounding
+from reelseek.grounding.scoring.selection import select
+from reelseek.grounding.scoring.thresholds import choose_threshold, measure, split
 
 
 def saved(rows):

@@ -9,7 +9,7 @@ import pytest
 import reelseek
 from footage import scenes, write_video
 from probes import counts, run, run_json, searchable, snapshot
-from reelseek.store import upkeep
+from reelseek.database import upkeep
 
 ANY = np.ones(16)
 

@@ -8,18 +8,18 @@ import pytest
 import reelseek
 from footage import write_video
 from reelseek.encoders.catalog import find_model
-from reelseek.media.entries import Entry
+from reelseek.execution import backlog
+from reelseek.execution.local import LocalRunner
 from reelseek.method import graph
 from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
-from reelseek.runners import backlog
-from reelseek.runners.local import LocalRunner
+from reelseek.sources.entries import Entry
 
 
 def encode(paths, model):
     outcomes = {}
     with closing(
-        LocalRunner([Entry(str(p), "").look() for p in paths], model, 0.7, Recipe(METHODS["default"]), "float16")
+        LocalRunner([Entry(str(p), "").stat() for p in paths], model, 0.7, Recipe(METHODS["default"]), "float16")
     ) as run:
         while len(outcomes) < len(paths):
             outcomes |= {outcome.entry.path: outcome for outcome in run.collect()}
@@ -43,10 +43,10 @@ def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
     expected = encode(paths, model)
     monkeypatch.setattr(backlog, "PIECE_S", 3.3)
     found = encode(paths, model)
-    assert all(len(outcome.facts.cuts_s) > 5 for outcome in found[: len(sound)])
+    assert all(len(outcome.decoded.cuts_s) > 5 for outcome in found[: len(sound)])
     for ours, theirs in zip(found, expected, strict=True):
         for fact in ("failure", "duration_s", "fingerprint", "width"):
-            assert getattr(ours.facts, fact) == getattr(theirs.facts, fact), ours.entry.path
+            assert getattr(ours.decoded, fact) == getattr(theirs.decoded, fact), ours.entry.path
         if theirs.content:
             assert ours.content.times_s.tolist() == theirs.content.times_s.tolist(), ours.entry.path
             np.testing.assert_allclose(ours.content.vectors, theirs.content.vectors, atol=2e-3)

@@ -11,10 +11,10 @@ import reelseek
 from footage import save_random_clip, scenes, write_hdf5, write_video
 from probes import assert_same, counts, reading_alongside, run, run_json, searchable, snapshot
 from reelseek import ReelseekError
+from reelseek.database import upkeep
+from reelseek.database.generation import Generation
+from reelseek.database.root import latest_root
 from reelseek.method import graph
-from reelseek.store import upkeep
-from reelseek.store.generation import Generation
-from reelseek.store.root import latest_root
 
 
 @pytest.fixture(scope="module")

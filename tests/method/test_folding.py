@@ -17,7 +17,7 @@ from reelseek.method.scores import score_videos
 from reelseek.method.settings import METHODS, Method, load_method
 from reelseek.method.signals import boundary_signal
 from reelseek.method.video import Recipe, embed_video
-from reelseek.store.vectors import read_graphs, to_tables, vector_schemas
+from reelseek.tracks.picture.tables import read_graphs, to_tables, vector_schemas
 
 seeds = st.integers(0, 10_000)
 

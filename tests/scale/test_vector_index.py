@@ -6,10 +6,11 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5
 from probes import assert_same_results, searchable, snapshot
+from reelseek.database import upkeep
+from reelseek.execution import processes
 from reelseek.indexing import run
-from reelseek.retrieval import searcher
-from reelseek.runners import processes
-from reelseek.store import upkeep, vector_index
+from reelseek.search import searcher
+from reelseek.tracks.picture import vector_index
 
 QUERIES = scenes(0, 200, 64)[::25]
 

@@ -10,8 +10,8 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5
 from probes import assert_same_results, searchable, snapshot
-from reelseek.retrieval.results import RESULT_SCHEMA
-from reelseek.store import upkeep
+from reelseek.database import upkeep
+from reelseek.search.results import RESULT_SCHEMA
 
 
 @pytest.mark.parametrize("archive", sorted((Path(__file__).parent / "released").iterdir()), ids=lambda path: path.stem)

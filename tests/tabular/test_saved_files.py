@@ -13,10 +13,10 @@ import pytest
 
 from reelseek.errors import ReelseekError
 from reelseek.evaluation.labels import Label, read_labels
-from reelseek.grounding.requests import read_requests
-from reelseek.media import listed_paths
-from reelseek.media.manifests import read_manifest
-from reelseek.retrieval.queries import as_queries
+from reelseek.grounding.batch.requests import read_requests
+from reelseek.search.queries import as_queries
+from reelseek.sources import listed_paths
+from reelseek.sources.manifests import read_manifest
 
 
 def delimited(rows, separator=",", **options):

@@ -11,7 +11,7 @@ from playwright.sync_api import Browser
 import reelseek
 from counting import write_counting
 from probes import wait_for
-from reelseek.answering import Answerer
+from reelseek.search.service import SearchService
 from reelseek.web.access import Access
 from reelseek.web.app import create_app
 
@@ -23,7 +23,9 @@ TOKEN = "the-token-of-the-tests"
 def serving(index, access=None, grounding=None):
     """A client of a real server on loopback. It carries the token, unless the test brings its own `access`."""
     headers = {} if access else {"Authorization": f"Bearer {TOKEN}"}
-    app = create_app(Answerer(str(index.path)), access or Access.of("localhost", "127.0.0.1", [], TOKEN), grounding)
+    app = create_app(
+        SearchService(str(index.path)), access or Access.of("localhost", "127.0.0.1", [], TOKEN), grounding
+    )
     server = uvicorn.Server(uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

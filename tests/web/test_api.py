@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import reelseek
 from footage import scenes, write_hdf5, write_video
 from probes import run, snapshot, start
-from reelseek.answering import Answerer
-from reelseek.retrieval.filters import matching_rows
-from reelseek.store.videos import VideoRow, schema_for, to_table
+from reelseek.database.videos import VideoRow, schema_for, to_table
+from reelseek.search.filters import matching_rows
+from reelseek.search.service import SearchService
 from reelseek.web.forms import Scope
 
 
@@ -138,8 +138,8 @@ def test_a_batch_has_limits(client):
 def test_a_request_that_overlaps_a_commit_sees_the_old_one_and_the_next_sees_the_new(index, videos, serve, monkeypatch):
     client, hold, meeting = serve(index), [], threading.Barrier(2, timeout=120)
 
-    def latest_root_then_wait(answerer, usual=Answerer.latest_root):
-        root = usual(answerer)
+    def latest_root_then_wait(service, usual=SearchService.latest_root):
+        root = usual(service)
         if hold and hold.pop():
             meeting.wait()  # the request has its commit
             meeting.wait()  # and a newer one has been made
@@ -149,7 +149,7 @@ def test_a_request_that_overlaps_a_commit_sees_the_old_one_and_the_next_sees_the
         response = client.get("/api/search?q=dog")
         return names(response), response.json()["commit"]
 
-    monkeypatch.setattr(Answerer, "latest_root", latest_root_then_wait)
+    monkeypatch.setattr(SearchService, "latest_root", latest_root_then_wait)
     before = ask()
     with ThreadPoolExecutor(1) as pool:
         for change, held in (

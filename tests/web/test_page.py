@@ -11,7 +11,7 @@ import reelseek
 from counting import COLOURS, RATE, number_in, numbers_in, write_counting
 from footage import write_video
 from probes import wait_for
-from reelseek.answering import Grounding
+from reelseek.search.service import Grounding
 from reelseek.web.access import Access
 
 expect.set_options(timeout=30_000)

@@ -65,11 +65,11 @@ def build_parser() -> ArgumentParser:
     retrieve.add_argument("--propagate", action="store_true", help="go through the stored graphs: the same, but slow")
     for large in (index, reprocess, retrieve):
         add_ray(large)
-    for asking in (search, retrieve):
-        asking.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
-        asking.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
-        asking.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
-        add_grounding(asking)
+    for searching in (search, retrieve):
+        searching.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
+        searching.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
+        searching.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
+        add_grounding(searching)
 
     serve.add_commands(command)
     grounding.add_commands(command)

@@ -16,9 +16,9 @@ from reelseek.cli.common import DONE, SOME_FAILED, given
 from reelseek.errors import UsageError
 from reelseek.grounding.results import GroundedHit
 from reelseek.indexing.report import Report
-from reelseek.media.entries import printable
 from reelseek.progress import silent
-from reelseek.retrieval.results import Hit
+from reelseek.search.results import Hit
+from reelseek.sources.entries import printable
 
 ASKING = ("top_k", "where", "exact", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 
 from reelseek.cli.terminal import inert
+from reelseek.database.runs import Failure, RunRecord
+from reelseek.database.status import Status
 from reelseek.grounding.results import GroundedHit, GroundedMoment
 from reelseek.indexing.report import Report, spell_passed_over
 from reelseek.indexing.verification import Verification
-from reelseek.retrieval.results import Clip, Hit, Moment
-from reelseek.store.runs import Failure, RunRecord
-from reelseek.store.status import Status
+from reelseek.search.results import Clip, Hit, Moment
 
 FAILURES_IN_A_REPORT = 20
 RUNS_IN_A_STATUS = 5

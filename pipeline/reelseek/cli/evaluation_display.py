@@ -7,7 +7,7 @@ from reelseek.cli.display import FAILURES_IN_A_REPORT, clock, counted, length, s
 from reelseek.evaluation.ablation import Ablation, MethodRow, Row
 from reelseek.evaluation.comparison import Comparison
 from reelseek.evaluation.explanation import Explanation
-from reelseek.evaluation.metrics import IOUS, RANKS, Part, corpus_name
+from reelseek.evaluation.metrics import IOUS, RANKS, Subset, corpus_name
 from reelseek.evaluation.retrieval import RetrievalEvaluation
 
 
@@ -15,7 +15,7 @@ def _queries(count: int) -> str:
     return f"{count:,} {'query' if count == 1 else 'queries'}"
 
 
-def _cell(part: Part | RetrievalEvaluation, name: str) -> str:
+def _cell(part: Subset | RetrievalEvaluation, name: str) -> str:
     if name not in part.metrics:
         return "-"
     bounds = " ({:.1f} to {:.1f})".format(*part.intervals_95[name]) if part.intervals_95 else ""
@@ -43,7 +43,7 @@ def show(report: object) -> None:
 def _(report: RetrievalEvaluation) -> None:
     grounded = ", grounded" if report.grounded else ""
     say(f"{_queries(report.queries)} against {counted(report.videos, 'video')}; method {report.method}{grounded}.\n")
-    parts: dict[str, Part | RetrievalEvaluation] = {"all": report}
+    parts: dict[str, Subset | RetrievalEvaluation] = {"all": report}
     if (split := report.by_length) and split.short.queries and split.long.queries:
         parts |= {f"videos up to {length(split.split_s)}": split.short, "longer videos": split.long}
     names = [name for name in report.metrics if not name.startswith("corpus")]

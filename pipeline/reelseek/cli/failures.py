@@ -9,7 +9,7 @@ from itertools import takewhile
 from reelseek.cli.common import COULD_NOT_RUN, INTERRUPTED, WRONG_USAGE
 from reelseek.cli.terminal import complain
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.places.clients import redact
+from reelseek.storage.clients import redact
 
 # In the words of Python, the C library and its loader, C++, Rust, Arrow, torch and OpenBLAS.
 NO_MEMORY = re.compile(

@@ -90,7 +90,7 @@ def _report(arguments: Namespace, report: Any) -> None:
 
 def ground(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
-    from reelseek.grounding import job
+    from reelseek.grounding.batch import job
 
     if arguments.sft_checkpoint is not None:
         warnings.warn("--sft-checkpoint is not needed, since the release holds all the weights", stacklevel=1)
@@ -103,7 +103,7 @@ def ground(arguments: Namespace) -> int:
 
 
 def select(arguments: Namespace) -> int:
-    from reelseek.grounding import selection
+    from reelseek.grounding.scoring import selection
 
     names = ("threshold", "budget", "precision", "best_f1", "requests", "holdout", "seed", "metric_protocol")
     _report(arguments, selection.select(arguments.input, arguments.output, **given(arguments, *names)))
@@ -111,7 +111,7 @@ def select(arguments: Namespace) -> int:
 
 
 def evaluate_grounding(arguments: Namespace) -> int:
-    from reelseek.grounding import evaluation
+    from reelseek.grounding.scoring import evaluation
 
     options = given(arguments, "threshold", "requests", "metric_protocol", "output")
     _report(arguments, evaluation.evaluate_grounding(arguments.input, score_columns=arguments.score_column, **options))
@@ -120,7 +120,7 @@ def evaluate_grounding(arguments: Namespace) -> int:
 
 def check_grounder(arguments: Namespace) -> int:
     from reelseek.cli.bars import progress_bars
-    from reelseek.grounding import selfcheck
+    from reelseek.grounding.model import selfcheck
 
     options = given(arguments, "model", "video", "queries", "revision", "attention_backend")
     with progress_bars() as progress:

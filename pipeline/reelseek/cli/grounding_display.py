@@ -3,10 +3,10 @@
 from functools import singledispatch
 
 from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, say, table
-from reelseek.grounding.evaluation import BUDGETS, Evaluation
-from reelseek.grounding.job import GroundReport
-from reelseek.grounding.selection import Selection
-from reelseek.grounding.selfcheck import SelfCheck
+from reelseek.grounding.batch.job import GroundReport
+from reelseek.grounding.model.selfcheck import SelfCheck
+from reelseek.grounding.scoring.evaluation import BUDGETS, Evaluation
+from reelseek.grounding.scoring.selection import Selection
 
 HEADLINES = {
     "occurrence_f1_03": "tF1@0.3",

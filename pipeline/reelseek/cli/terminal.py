@@ -3,7 +3,7 @@
 import re
 import sys
 
-from reelseek.media.entries import printable
+from reelseek.sources.entries import printable
 
 
 def inert(text: str, keep: str = "") -> str:

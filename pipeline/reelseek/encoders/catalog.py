@@ -10,8 +10,8 @@ from typing import Any
 
 import xxhash
 
+from reelseek.decoding.framing import Framing
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.media.framing import Framing
 
 DEFAULT_MODEL = "clip-b32"
 SHORT_NAMES = {

@@ -11,9 +11,9 @@ from functools import cache
 
 import torch
 
-from reelseek.cores import in_new_thread
 from reelseek.encoders.kernels import gives_right_products
 from reelseek.errors import UsageError
+from reelseek.parallel import in_new_thread
 
 CPU = torch.device("cpu")
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}

@@ -15,9 +15,9 @@ import numpy as np
 from safetensors import safe_open
 
 from reelseek.arrays import Floats, widen
-from reelseek.cores import in_order, lanes
 from reelseek.encoders.catalog import QUICK_GELU, Model
 from reelseek.encoders.tokens import tokenise
+from reelseek.parallel import in_order, single_threaded_blas
 
 CPU_TOKENS, GPU_TOKENS = 768, 1 << 15  # in a batch
 GPU_FROM = 4000  # sentences: fewer are done before torch has loaded
@@ -169,7 +169,7 @@ class TextTower:
             return network(tree, words[used.searchsorted(tree.tokens)])
 
         trees = list(_trees(distinct, GPU_TOKENS if gpu else CPU_TOKENS))
-        with lanes() as count, ThreadPoolExecutor(few := min(count, THREADS_PER_TREE)) as threads:
+        with single_threaded_blas() as count, ThreadPoolExecutor(few := min(count, THREADS_PER_TREE)) as threads:
             if gpu:
                 parts = [embed(gpu, tree).cpu().numpy() for tree in trees]
             elif len(trees) == 1:

@@ -14,12 +14,12 @@ from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import ByLength, Columns
 from reelseek.evaluation.refolding import Refolding, Trial
-from reelseek.grounding.bootstrap import Bounds, intervals_95
-from reelseek.media.entries import printable
+from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 from reelseek.method.ablations import ablations
 from reelseek.method.settings import Method, load_method
-from reelseek.places.addresses import Location
 from reelseek.progress import Progress
+from reelseek.sources.entries import printable
+from reelseek.storage.addresses import Location
 
 SEARCH_SPAN = "search's spans"
 

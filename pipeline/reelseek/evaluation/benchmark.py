@@ -12,10 +12,10 @@ from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import Label, video_names
 from reelseek.grounding.intervals import Interval, iou
-from reelseek.media.features import is_hdf5
-from reelseek.places.addresses import Location
 from reelseek.progress import Progress
-from reelseek.retrieval.queries import Queries, as_queries
+from reelseek.search.queries import Queries, as_queries
+from reelseek.sources.features import is_hdf5
+from reelseek.storage.addresses import Location
 from reelseek.tabular.headings import QUERY
 
 

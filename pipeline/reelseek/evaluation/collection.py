@@ -8,28 +8,28 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats, Ints
+from reelseek.database.root import Root
 from reelseek.errors import QueryCutWarning, ReelseekError
-from reelseek.media.entries import to_uri
-from reelseek.media.listed_paths import spellings
 from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
-from reelseek.retrieval.hit_spans import find_hit_spans
-from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.searcher import QUERIES_AT_ONCE, Search
-from reelseek.retrieval.stages import encode_texts
-from reelseek.store.root import Root
+from reelseek.search.queries import Queries
+from reelseek.search.searcher import QUERIES_AT_ONCE, Search
+from reelseek.search.service import Grounding, SearchService
+from reelseek.sources.entries import to_uri
+from reelseek.sources.listed_paths import spellings
 from reelseek.tabular import Record
+from reelseek.tracks.picture.scoring import encode_texts
+from reelseek.tracks.picture.spans import find_hit_spans
 
 
 class Collection:
     """A video is known by its row. Rows are in the order in which search breaks ties."""
 
-    def __init__(self, answerer: Answerer, root: Root, video_ids: list[str] | None = None) -> None:
+    def __init__(self, service: SearchService, root: Root, video_ids: list[str] | None = None) -> None:
         """With `video_ids`, the other videos take no part."""
-        searcher = answerer.searcher(root)
-        self.snapshot, self.settings, self._answerer = searcher.snapshot, root.settings, answerer
+        searcher = service.searcher(root)
+        self.snapshot, self.settings, self._service = searcher.snapshot, root.settings, service
         videos = searcher.videos
         self._where = None if video_ids is None else _one_of("video_id", video_ids)
         if video_ids is not None:
@@ -68,7 +68,7 @@ class Collection:
         """These videos, and any that share a video_id with them."""
         if not (rows := [row for name in names for row in self.find(name)]):
             raise ReelseekError(f"the index holds none of the labelled videos, such as '{names[0]}'")
-        return Collection(self._answerer, self.snapshot.root, self.videos["video_id"].take(rows).unique().to_pylist())
+        return Collection(self._service, self.snapshot.root, self.videos["video_id"].take(rows).unique().to_pylist())
 
     def frames(self, rows: Iterable[int]) -> Iterator[tuple[list[int], Floats, Floats]]:
         """The times and vectors of these videos, one at a time. Copies of a file come together."""
@@ -107,7 +107,7 @@ class Collection:
     ) -> Iterator[list[Record]]:
         """Each query's hits, as `retrieve --exact` gives them: among all videos, or in `only` that one."""
         where = self._where if only is None else _one_of("uri", [self.uris[only]])
-        for batch in self._answerer.answer(
+        for batch in self._service.answer(
             self.snapshot.root, queries, Search(top_k, where, exact=True), grounding, None, progress
         ):
             yield from (hits.as_py() for hits in batch["results"])

@@ -12,8 +12,8 @@ from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.discrepancy import KERNEL, Discrepancy, Sample, discrepancy
 from reelseek.evaluation.labels import read_labels
 from reelseek.method.graph import node_vectors
-from reelseek.places.addresses import Location
 from reelseek.progress import Progress
+from reelseek.storage.addresses import Location
 
 SAMPLES = 2000  # of each kind of vector, from each index
 OTHER_VIDEOS = 200  # that each query is set against

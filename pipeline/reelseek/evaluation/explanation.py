@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import Floats, Ints, rescale
+from reelseek.database.snapshot import Snapshot
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.method.graph import Graph, node_vectors, propagate
 from reelseek.method.settings import Method
 from reelseek.method.signals import boundary_signal
-from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.ranking import SCORE_DECIMALS
-from reelseek.retrieval.results import Moment
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.vectors import key_filter, to_shard
+from reelseek.search.queries import Queries
+from reelseek.search.results import Moment
+from reelseek.tracks.picture.tables import key_filter, to_shard
+from reelseek.tracks.ranking import SCORE_DECIMALS
 
 NAMED_IN_AN_ERROR = 5
 
@@ -98,7 +98,7 @@ def explain(collection: Collection, query: Queries, row: int | None) -> Explanat
 def similarity(snapshot: Snapshot, frames: Floats, query: Floats) -> Floats:
     """Each frame's cosine with the query, less its discount."""
     units, bank = rescale(frames.astype(np.float64)), snapshot.bank
-    return units @ query - (snapshot.root.settings.method.discount * bank.familiarity(units) if bank else 0.0)
+    return units @ query - (snapshot.settings.method.discount * bank.familiarity(units) if bank else 0.0)
 
 
 def best_per_slot(times_s: Floats, values: Floats, duration_s: float, count: int) -> Ints:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from reelseek.errors import UsageError
-from reelseek.media.entries import locate
-from reelseek.places.clients import check_reachable
-from reelseek.retrieval.output import open_output
+from reelseek.export.result_files import open_output
+from reelseek.sources.entries import locate
+from reelseek.storage.clients import check_reachable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,10 +10,10 @@ from decimal import Decimal
 from typing import Any
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.files import MAX_INTERVALS, is_number
+from reelseek.grounding.batch.files import MAX_INTERVALS, is_number
 from reelseek.grounding.intervals import Interval
-from reelseek.media.entries import locate, printable
-from reelseek.places.clients import check_reachable
+from reelseek.sources.entries import locate, printable
+from reelseek.storage.clients import check_reachable
 from reelseek.tabular.column_types import as_list, as_name
 from reelseek.tabular.headings import FILE, QUERY, QUERY_ID
 from reelseek.tabular.numbers import Numbers, read_numbers

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from reelseek.arrays import Floats
 from reelseek.errors import UsageError
 from reelseek.evaluation.benchmark import Benchmark
-from reelseek.grounding.bootstrap import Bounds, intervals_95
+from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 
 RANKS = (1, 5, 10, 100)
 IOUS = (0.3, 0.5, 0.7)
@@ -19,7 +19,7 @@ Columns = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class Part:
+class Subset:
     """The queries about the short, or the long, videos. They are still ranked among all videos."""
 
     queries: int
@@ -30,8 +30,8 @@ class Part:
 @dataclass(frozen=True)
 class ByLength:
     split_s: float  # a video longer than this is long
-    short: Part
-    long: Part
+    short: Subset
+    long: Subset
 
 
 def ranking_columns(ranks: Floats) -> Columns:
@@ -77,8 +77,8 @@ def by_length(columns: Columns, benchmark: Benchmark, durations_s: Floats, split
     split_s = float(np.median(durations_s[labelled]) if split_s is None else split_s)
     lengths_s = np.array([np.nan if row is None else durations_s[row] for row in rows])
 
-    def part(chosen: NDArray[np.bool_]) -> Part:
+    def part(chosen: NDArray[np.bool_]) -> Subset:
         some = {name: column[chosen] for name, column in columns.items() if not np.isnan(column[chosen]).all()}
-        return Part(int(chosen.sum()), means(some), intervals_95(list(compress(benchmark.videos, chosen)), some))
+        return Subset(int(chosen.sum()), means(some), intervals_95(list(compress(benchmark.videos, chosen)), some))
 
     return ByLength(split_s, part(lengths_s <= split_s), part(lengths_s > split_s))

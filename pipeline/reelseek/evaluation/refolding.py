@@ -11,22 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints, rescale
-from reelseek.binding import encoded_bank, with_bank
-from reelseek.cores import in_order, lanes, usable_cores
 from reelseek.errors import BadVideoError
 from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.metrics import RANKS
 from reelseek.evaluation.span_rules import RULES
+from reelseek.execution.workers import Workers
 from reelseek.method.bank import Bank
 from reelseek.method.settings import METHODS, Method
 from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
+from reelseek.parallel import in_order, single_threaded_blas, usable_cores
 from reelseek.progress import Progress
-from reelseek.retrieval.queries import Queries
-from reelseek.retrieval.ranking import Candidates, merge_ranks, rank_videos, read_ranks
-from reelseek.runners.workers import Workers
-from reelseek.store.banks import to_bank
-from reelseek.store.vectors import to_shard, to_tables, vector_schemas
+from reelseek.search.queries import Queries
+from reelseek.tracks.picture.banks import to_bank
+from reelseek.tracks.picture.index_model import encoded_bank, with_bank
+from reelseek.tracks.picture.tables import to_shard, to_tables, vector_schemas
+from reelseek.tracks.ranking import Candidates, merge_ranks, rank_videos, read_ranks
 
 FRAMES_AT_ONCE = 4096  # in whole videos, so a longer video comes alone
 PAPER_SPAN = "the paper's best interval"
@@ -112,7 +112,7 @@ class Refolding:
                 return group, _rank(*task)
 
         ranked = in_order(rank, self._groups(), count, stop=workers.close if workers else lambda: None)
-        with lanes(), closing(ranked):  # as in indexing: the matrices are too small to share out
+        with single_threaded_blas(), closing(ranked):  # as in indexing: the matrices are too small to share out
             for group, results in ranked:
                 for trial, (ranks, moments, failed) in zip(self.trials.values(), results, strict=True):
                     trial.ranks, trial.moments = merge_ranks(trial.ranks, ranks, RANKS[-1]), trial.moments + moments

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from reelseek.answering import Grounding
 from reelseek.arrays import Floats
 from reelseek.errors import UsageError
 from reelseek.evaluation import metrics
@@ -13,10 +12,11 @@ from reelseek.evaluation.benchmark import Benchmark, queries_of
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import RANKS, ByLength
-from reelseek.grounding.bootstrap import Bounds, intervals_95
-from reelseek.places.addresses import Location
+from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 from reelseek.progress import Progress
-from reelseek.retrieval.queries import Queries
+from reelseek.search.queries import Queries
+from reelseek.search.service import Grounding
+from reelseek.storage.addresses import Location
 from reelseek.tabular import Record
 
 Judged = dict[tuple[int, int], Record]  # grounded hits, by query's number and video's row

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from reelseek.arrays import Pixels
-from reelseek.media.decoder import Decoder
-from reelseek.media.framing import Framing
-from reelseek.media.originals import find_original
-from reelseek.media.stretches import read_stills
+from reelseek.decoding.decoder import Decoder
+from reelseek.decoding.framing import Framing
+from reelseek.decoding.ranges import read_stills
+from reelseek.sources.originals import find_original
 from reelseek.tabular import Record
 
 SHAPE = Framing(height=144, width=256, resize_mode="longest", fill_color=255)

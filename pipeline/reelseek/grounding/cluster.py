@@ -8,9 +8,9 @@ import ray
 from ray.exceptions import RayError
 
 from reelseek.errors import ReelseekError
+from reelseek.execution.ray.actors import MAX_DEATHS, POLL_S, ActorPool, share_of_cores
+from reelseek.execution.ray.visibility import check_unseen, unseen_files, worker_errors
 from reelseek.grounding.work import ModelSpec, Prediction, Unit, failures
-from reelseek.runners.ray.fleet import MAX_DEATHS, POLL_S, Fleet, share_of_cores
-from reelseek.runners.ray.sight import check_unseen, unseen_files, worker_errors
 
 UNITS_PER_CALL = 8  # the next video is decoded meanwhile only within a call
 WORTH_A_NODE = 32  # units waiting per actor
@@ -25,7 +25,7 @@ class _Grounder:
         if self._grounder is None:
             import torch
 
-            from reelseek.grounding.grounder import Grounder
+            from reelseek.grounding.model.grounder import Grounder
 
             torch.set_num_threads(self._cores)
             self._grounder = Grounder(self._spec)
@@ -37,13 +37,13 @@ class _Grounder:
 _GROUNDER: Any = ray.remote(_Grounder)
 
 
-class ActorPool:
+class GroundingPool:
     """A call's predictions arrive together or not at all, so a dead actor's are made again and none comes twice."""
 
     def __init__(self, spec: ModelSpec, elastic: bool) -> None:
-        self._spec, self._fleet = spec, Fleet(self._hire, elastic, one_per_node=True)
+        self._spec, self._fleet = spec, ActorPool(self._spawn, elastic, one_per_node=True)
 
-    def _hire(self, options: dict[str, Any], cores: int | None) -> tuple[Any, Any]:
+    def _spawn(self, options: dict[str, Any], cores: int | None) -> tuple[Any, Any]:
         actor = _GROUNDER.options(**options).remote(self._spec, cores)
         return actor, actor.ground.remote([])
 
@@ -63,7 +63,7 @@ class ActorPool:
                     with worker_errors():
                         predictions, complaints = ray.get(member.call)
                 except RayError as error:
-                    fleet.bury(member, error)
+                    fleet.on_death(member, error)
                     deaths.update(held.keys())
                     waiting.extendleft(unit for unit in held if deaths[unit] < MAX_DEATHS)
                     lost = (q for unit in held if deaths[unit] == MAX_DEATHS for q in unit.questions)

@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from reelseek.errors import ReelseekError
+from reelseek.execution.ray.session import LOCAL, check_address, ray_session
 from reelseek.grounding.work import ModelSpec, Pool, Prediction, Unit
-from reelseek.runners.ray.session import LOCAL, check_address, ray_session
 
 if TYPE_CHECKING:
-    from reelseek.grounding.grounder import Grounder
+    from reelseek.grounding.model.grounder import Grounder
 
 
 def require_extra() -> None:
@@ -30,7 +30,7 @@ class LocalPool:
         if not units:
             return iter(())
         if self._grounder is None:
-            from reelseek.grounding.grounder import Grounder
+            from reelseek.grounding.model.grounder import Grounder
 
             self._grounder = Grounder(self.spec)
         return self._grounder.run(units)
@@ -50,7 +50,7 @@ def open_pool(spec: ModelSpec, ray: str | None) -> Iterator[Pool]:
     check_address(ray)
     require_extra()
     with ray_session(ray):
-        from reelseek.grounding.cluster import ActorPool
+        from reelseek.grounding.cluster import GroundingPool
 
-        with closing(ActorPool(spec, elastic=ray != LOCAL)) as actors:
+        with closing(GroundingPool(spec, elastic=ray != LOCAL)) as actors:
             yield actors

@@ -10,8 +10,8 @@ from reelseek.grounding.intervals import Interval, check_share, iou, suppress_ov
 from reelseek.grounding.results import GROUNDED_SCHEMA, Outcome
 from reelseek.grounding.windows import windows_for
 from reelseek.grounding.work import Candidate, Pool, Prediction, Question, group_by_video
-from reelseek.media.originals import Original
 from reelseek.progress import Progress, silent
+from reelseek.sources.originals import Original
 from reelseek.tabular import Record
 
 GROUND_TOP = 5

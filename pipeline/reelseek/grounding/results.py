@@ -6,8 +6,8 @@ from typing import Literal
 
 import pyarrow as pa
 
-from reelseek.retrieval import results
-from reelseek.retrieval.results import Hit, Moment
+from reelseek.search import results
+from reelseek.search.results import Hit, Moment
 
 Outcome = Literal["grounded", "failed", "rejected", "skipped"]  # in the order of ranking
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from reelseek.grounding.intervals import Interval
-from reelseek.grounding.sampling import LONGEST_S
+from reelseek.grounding.model.sampling import LONGEST_S
 
 STRIDE_S = LONGEST_S / 4  # windows lie on a grid, so that queries about the same stretch share one
 MARGIN_S = 16.0  # of context, on each side of a moment

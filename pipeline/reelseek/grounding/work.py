@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from reelseek.errors import UsageError
 from reelseek.grounding.intervals import Interval
-from reelseek.media.entries import printable
+from reelseek.sources.entries import printable
 
 ATTENTION_BACKENDS = ("sdpa", "flash_attention_2")
 

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from reelseek.database.videos import REMOVED, VideoRow
 from reelseek.errors import UnreachableError
 from reelseek.indexing.masking import is_masked
 from reelseek.indexing.rows import path_of
-from reelseek.media.entries import Entry, Listing
-from reelseek.places.addresses import is_remote
-from reelseek.places.files import look
-from reelseek.store.videos import REMOVED, VideoRow
+from reelseek.sources.entries import Entry, Listing
+from reelseek.storage.addresses import is_remote
+from reelseek.storage.files import stat_file
 
 CHECKS_AT_ONCE = 32  # an object store takes a while over each
 
@@ -26,7 +26,7 @@ def absent_rows(rows: Sequence[VideoRow], listing: Listing) -> list[VideoRow]:
         if is_masked(row.uri) or row.uri != row.home_uri:
             return True
         try:
-            (look if is_remote(path := path_of(row)) else os.lstat)(path)
+            (stat_file if is_remote(path := path_of(row)) else os.lstat)(path)
         except (FileNotFoundError, NotADirectoryError):
             return True
         except UnreachableError:

@@ -5,20 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from reelseek.cores import usable_cores
+from reelseek.database.root import Settings
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.videos import VideoRow
+from reelseek.decoding.decoder import Decoder
+from reelseek.decoding.messages import Chunk, DecodeRequest, DecodeResult
 from reelseek.encoders.catalog import Model
+from reelseek.execution.pipeline import encoder_threads
 from reelseek.indexing.report import Estimate
 from reelseek.indexing.rows import entry_of
-from reelseek.media.decoder import Decoder
-from reelseek.media.entries import Entry
-from reelseek.media.messages import Chunk, Facts, Request
 from reelseek.method.video import Recipe
+from reelseek.parallel import usable_cores
 from reelseek.progress import Progress
-from reelseek.runners.pipeline import encoder_lanes
-from reelseek.runners.stages import fold_again, read_features
-from reelseek.store.root import Settings
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.videos import VideoRow
+from reelseek.sources.entries import Entry
+from reelseek.tracks.picture.building import fold_again, read_features
 
 SAMPLE_FILES = 40
 TRIAL_S = 4.0  # of each sampled video
@@ -75,11 +75,11 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
     with Decoder() as decoder:
         for position, (entry, stands_for) in enumerate(sample):
             progress("Sampling", position, len(sample))
-            request = Request(entry.path, settings.fps, model.framing, end_s=TRIAL_S, fingerprint=False)
+            request = DecodeRequest(entry.path, settings.fps, model.framing, end_s=TRIAL_S, fingerprint=False)
             for message in decoder.decode(request):
                 if isinstance(message, Chunk):
                     pictures = message.pixels
-            assert isinstance(message, Facts)
+            assert isinstance(message, DecodeResult)
             if message.duration_s > 0:
                 duration_s = message.stated_duration_s or message.duration_s
                 frames += stands_for * np.ceil(duration_s * settings.fps)
@@ -95,7 +95,7 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
         encoder = ImageEncoder(model)
         batch, lanes = (
             np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])),
-            encoder_lanes(encoder, usable_cores()),
+            encoder_threads(encoder, usable_cores()),
         )
         encoder.encode(batch)
         ready = time.perf_counter()

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from reelseek.errors import BadVideoError
-from reelseek.media.entries import Entry
-from reelseek.media.export_mark import is_export
-from reelseek.media.features import FeatureReader
-from reelseek.media.fingerprints import fingerprint_array, fingerprint_video
-from reelseek.places.addresses import is_remote
-from reelseek.places.files import File
 from reelseek.progress import Progress
+from reelseek.sources.entries import Entry
+from reelseek.sources.export_mark import is_export
+from reelseek.sources.features import FeatureReader
+from reelseek.sources.fingerprints import fingerprint_array, fingerprint_video
+from reelseek.storage.addresses import is_remote
+from reelseek.storage.files import File
 
 HASHES_AT_ONCE, REQUESTS_AT_ONCE = 4, 32
 EXPORT_SUFFIXES = (".mp4", ".m4v", ".mov")  # what a renamed clip still plays as

@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from reelseek.binding import bind_model, with_bank
+from reelseek.database.damage import check_files
+from reelseek.database.root import FORMER, Root, Settings, Source, latest_root
+from reelseek.database.runs import Failure
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.videos import BUILT_IN, from_table, read_videos
+from reelseek.database.writer import Writer
+from reelseek.decoding.messages import DecodeResult
 from reelseek.encoders.catalog import SHORT_NAMES, Model
 from reelseek.errors import ReelseekError
+from reelseek.execution.outcome import Outcome
 from reelseek.indexing.estimate import estimate_features, estimate_videos
 from reelseek.indexing.options import Options, choose_settings, fit_features
 from reelseek.indexing.plan import Known, Plan, make_plan
 from reelseek.indexing.report import Estimate, Report, spell_passed_over
 from reelseek.indexing.rows import record
-from reelseek.indexing.run import Run
-from reelseek.media.entries import Entry, Listing, to_uri
-from reelseek.media.messages import Facts
-from reelseek.media.sources import count_passed_over, list_sources
-from reelseek.runners.outcome import Outcome
-from reelseek.runners.stages import read_features
-from reelseek.store.damage import check_files
-from reelseek.store.root import FORMER, Root, Settings, Source, latest_root
-from reelseek.store.runs import Failure
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.videos import BUILT_IN, from_table, read_videos
-from reelseek.store.writer import Writer
+from reelseek.indexing.run import IndexRun
+from reelseek.sources.entries import Entry, Listing, to_uri
+from reelseek.sources.scan import count_passed_over, list_sources
+from reelseek.tracks.picture.building import read_features
+from reelseek.tracks.picture.index_model import bind_model, with_bank
 
 
-def index_sources(run: Run, sources: Sequence[str | os.PathLike[str]], options: Options, dry_run: bool) -> Report:
+def index_sources(run: IndexRun, sources: Sequence[str | os.PathLike[str]], options: Options, dry_run: bool) -> Report:
     with run.timing("scan"):
         listing = list_sources(sources, features=options.features, exclude=options.exclude, progress=run.progress)
     run.report.source_errors = [Failure(*problem) for problem in listing.problems.items()]
@@ -72,7 +72,7 @@ def read_known(folder: str, root: Root | None) -> Known:
 class Update:
     """Brings the index up to date with one listing. Call `plan` first."""
 
-    run: Run
+    run: IndexRun
     listing: Listing
     options: Options
 
@@ -83,7 +83,7 @@ class Update:
         with run.timing("plan"):
             plan = make_plan(self.listing, known, features=options.features, retry=retry, progress=run.progress)
         self._plan, self._readable = plan, [entry for entry in plan.work if not entry.problem]
-        run.fates = plan.fates | run.fates  # what an earlier step of the run did to a video stands
+        run.statuses = plan.statuses | run.statuses  # what an earlier step of the run did to a video stands
         run.report.removed_uris += plan.removed
         run.report.exports_passed_over = max(run.report.exports_passed_over, plan.exports)
         run.report.passed_over |= count_passed_over(self.listing)
@@ -106,7 +106,7 @@ class Update:
         """Count the work, with `also`, as if it were done, and time a sample of it."""
         work = list({entry.uri: entry for entry in (*also, *self._readable)}.values())
         self.run.failures |= {e.uri: Failure(e.uri, e.problem) for e in self._plan.work if e.problem}
-        self.run.fates |= {entry.uri: "indexed" for entry in work}
+        self.run.statuses |= {entry.uri: "indexed" for entry in work}
         if model and not self.options.features:
             return estimate_videos(work, model, settings, self.run.progress)
         return estimate_features(work, settings)
@@ -123,7 +123,7 @@ class Update:
             writer.live.put_former(row)
         for entry in self._plan.work:
             if entry.problem:
-                self._record(writer, Outcome(entry, Facts(failure=entry.problem, retry=True)))
+                self._record(writer, Outcome(entry, DecodeResult(failure=entry.problem, retry=True)))
         self.run.commit(writer)
 
     def encode(self, writer: Writer, model: Model | None) -> None:
@@ -134,15 +134,15 @@ class Update:
         run.keep_bank(live.settings)
         if self.options.features:
             read = partial(read_features, live.settings, live.recipe())
-            stage, start = "fold", partial(run.placement.stage, read, entries, live, run.witness)
+            stage, start = "fold", partial(run.placement.stage, read, entries, live, run.probe_path)
         else:
             assert model
-            stage, start = "encode", partial(run.placement.encoding, entries, model, live, run.witness)
+            stage, start = "encode", partial(run.placement.encoding, entries, model, live, run.probe_path)
         run.gather(stage, start, len(entries), partial(self._record, writer), writer, live)
 
     def _record(self, writer: Writer, outcome: Outcome) -> None:
         row = record(writer.live, outcome)
-        self.run.fates[row.uri] = "indexed"
+        self.run.statuses[row.uri] = "indexed"
         if row.failure_reason:
             self.run.failures[row.uri] = Failure(row.uri, row.failure_reason, row.video_key is not None)
 
@@ -150,7 +150,7 @@ class Update:
 def _notes(listing: Listing, plan: Plan) -> list[str]:
     headings = {name for entry in listing.entries.values() for name in entry.metadata or ()}
     notes = [f"the manifest's column '{name}' is stored as 'user_{name}'" for name in BUILT_IN if name in headings]
-    if "offline" in plan.fates.values():
+    if "offline" in plan.statuses.values():
         notes.append(
             "videos that went missing along with most of their source or drive were kept as offline; "
             "if they are gone for good, `reelseek remove --offline FOLDER` takes them out"

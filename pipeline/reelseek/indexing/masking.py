@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import replace
 
-from reelseek.store.videos import VideoRow
+from reelseek.database.videos import VideoRow
 
 PREFIX = "purged:"
 

@@ -4,9 +4,9 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from reelseek.database.videos import REMOVED, VideoRow
 from reelseek.indexing.masking import is_masked, mask
-from reelseek.media.entries import Entry
-from reelseek.store.videos import REMOVED, VideoRow
+from reelseek.sources.entries import Entry
 
 COMPARED_PARTS = (1000, 4, 3, 2, 1, 0)  # how many last parts of two paths must agree, in each round of pairing
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reelseek.binding import bind_model
+from reelseek.database.root import Root, Settings
 from reelseek.encoders.catalog import DEFAULT_MODEL, SHORT_NAMES, WIDTHS, canonical_name, find_model
 from reelseek.errors import BadVideoError, ReelseekError, UsageError
-from reelseek.media.entries import Entry, Listing
-from reelseek.media.features import FeatureReader, is_hdf5
 from reelseek.method.settings import METHODS, Method
-from reelseek.store.root import Root, Settings
+from reelseek.sources.entries import Entry, Listing
+from reelseek.sources.features import FeatureReader, is_hdf5
+from reelseek.tracks.picture.index_model import bind_model
 
 MIN_FPS, MAX_FPS = 0.001, 120
 WIDTH_SAMPLE = 25

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from reelseek.database.videos import INDEXED, REMOVED, VideoRow, utc_now
 from reelseek.indexing.absences import Drives, absent_rows, may_be_another_file
 from reelseek.indexing.inspection import add_fingerprints, find_exports
 from reelseek.indexing.masking import is_masked, mask
 from reelseek.indexing.moves import FolderMoves, pair_by_content
 from reelseek.indexing.rows import describe, has_own_label, has_stamp, path_of, with_content, without_content
-from reelseek.media.entries import Entry, Listing, to_path
-from reelseek.media.folders import is_within
 from reelseek.progress import Progress
-from reelseek.store.videos import INDEXED, REMOVED, VideoRow, utc_now
+from reelseek.sources.entries import Entry, Listing, to_path
+from reelseek.sources.folders import is_within
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Plan:
     drop: list[str] = field(default_factory=list)
     put_former: list[VideoRow] = field(default_factory=list)
     drop_former: list[str] = field(default_factory=list)
-    fates: dict[str, str] = field(default_factory=dict)  # by URI, for all but the work: how the report counts it
+    statuses: dict[str, str] = field(default_factory=dict)  # by URI, for all but the work: how the report counts it
     moved: int = 0
     removed: list[str] = field(default_factory=list)
     exports: int = 0  # Reelseek's own clips, which a folder scan passes over
@@ -210,7 +210,7 @@ class _Planner:
         elif twin and (twin.index_state == INDEXED or not self._is_due(twin)):
             self._keep(with_content(row, twin))
             if returned or not (same and earlier and earlier.video_key is not None):
-                self.plan.fates[entry.uri] = "indexed"
+                self.plan.statuses[entry.uri] = "indexed"
         elif same and row.failure_reason and not (self._is_due(row) or row.index_state == INDEXED or returned):
             self._keep(row)
         else:
@@ -221,13 +221,15 @@ class _Planner:
     def _keep(self, row: VideoRow, before: VideoRow | None = None) -> None:
         if row != before:
             self.plan.put[row.uri] = row
-        self.plan.fates[row.uri] = "unchanged" if row.index_state == INDEXED and not row.failure_reason else "skipped"
+        self.plan.statuses[row.uri] = (
+            "unchanged" if row.index_state == INDEXED and not row.failure_reason else "skipped"
+        )
 
     def _keep_offline(self, row: VideoRow) -> None:
         if row.missing_since is None or row.uri not in self._known.rows:
             self.plan.put[row.uri] = replace(row, missing_since=row.missing_since or self._now)
         if row.video_key is not None:
-            self.plan.fates[row.uri] = "offline"
+            self.plan.statuses[row.uri] = "offline"
 
     def _delete(self, row: VideoRow) -> None:
         self._retire(row)

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from reelseek.database.generation import Generation
+from reelseek.database.runs import Failure
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.videos import INDEXED, VideoRow
+from reelseek.database.writer import Writer
 from reelseek.encoders.catalog import Model
+from reelseek.execution.outcome import Outcome
 from reelseek.indexing.plan import Known
 from reelseek.indexing.rows import (
     as_lost,
@@ -16,17 +22,11 @@ from reelseek.indexing.rows import (
     with_stamp,
     without_content,
 )
-from reelseek.indexing.run import Run
-from reelseek.media.entries import Entry
-from reelseek.media.manifests import look_at_all
+from reelseek.indexing.run import IndexRun
 from reelseek.method.graph import TOO_LONG
-from reelseek.runners.outcome import Outcome
-from reelseek.runners.stages import fold_again
-from reelseek.store.generation import Generation
-from reelseek.store.runs import Failure
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.videos import INDEXED, VideoRow
-from reelseek.store.writer import Writer
+from reelseek.sources.entries import Entry
+from reelseek.sources.manifests import stat_all
+from reelseek.tracks.picture.building import fold_again
 
 
 @dataclass
@@ -48,7 +48,7 @@ def find_units(known: Known, listed: dict[str, Entry], encode: bool) -> list[Uni
     stored = [row for row in known.rows.values() if row.video_key is not None]
     entries = {row.uri: listed.get(row.uri) or entry_of(row) for row in stored}
     if encode:
-        list(look_at_all(entry for uri, entry in entries.items() if uri not in listed))
+        list(stat_all(entry for uri, entry in entries.items() if uri not in listed))
     groups = defaultdict(list)
     for row in stored:
         entry, outdated = entries[row.uri], row.index_state == INDEXED and row.failure_reason
@@ -75,13 +75,13 @@ def drop_progress(writer: Writer, rows: list[VideoRow]) -> None:
             staged.drop(name)
 
 
-def count_units(run: Run, units: list[Unit], finished: Iterable[str]) -> list[Unit]:
+def count_units(run: IndexRun, units: list[Unit], finished: Iterable[str]) -> list[Unit]:
     """Note which are finished and which cannot be read, and return the rest."""
     finished, waiting = set(finished), []
     for unit in units:
         if unit.name in finished:
             for row in unit.rows:
-                run.fates.setdefault(row.uri, "unchanged")
+                run.statuses.setdefault(row.uri, "unchanged")
         elif unit.entry.problem:
             _fail(run, unit, unit.entry.problem)
         else:
@@ -89,24 +89,24 @@ def count_units(run: Run, units: list[Unit], finished: Iterable[str]) -> list[Un
     return waiting
 
 
-def _fail(run: Run, unit: Unit, reason: str) -> None:
+def _fail(run: IndexRun, unit: Unit, reason: str) -> None:
     unit.failure = reason
     run.failures |= {row.uri: Failure(row.uri, reason, searchable=True) for row in unit.rows}
 
 
-def build(run: Run, writer: Writer, staged: Generation, units: list[Unit], model: Model | None) -> None:
+def build(run: IndexRun, writer: Writer, staged: Generation, units: list[Unit], model: Model | None) -> None:
     """With a model the videos are encoded again. Without, their stored frames are folded again."""
     waiting = {unit.entry.uri: unit for unit in count_units(run, units, staged.rows)}
 
     def accept(outcome: Outcome) -> None:
-        unit, facts = waiting[outcome.entry.uri], outcome.facts
+        unit, decoded = waiting[outcome.entry.uri], outcome.decoded
         old = unit.stored
-        worse = facts.retry or (old.index_state == INDEXED and facts.fingerprint != old.fingerprint)
-        if outcome.content is None or (facts.failure and worse):
-            return _fail(run, unit, facts.failure or "no frame of it could be decoded")
-        made = VideoRow(unit.name, "", indexed_from="", anchor_folder="", failure_reason=facts.failure)
+        worse = decoded.retry or (old.index_state == INDEXED and decoded.fingerprint != old.fingerprint)
+        if outcome.content is None or (decoded.failure and worse):
+            return _fail(run, unit, decoded.failure or "no frame of it could be decoded")
+        made = VideoRow(unit.name, "", indexed_from="", anchor_folder="", failure_reason=decoded.failure)
         staged.put(store_content(staged, made, outcome))
-        run.fates |= {row.uri: "indexed" for row in unit.rows}
+        run.statuses |= {row.uri: "indexed" for row in unit.rows}
         return None
 
     if not waiting:
@@ -115,11 +115,11 @@ def build(run: Run, writer: Writer, staged: Generation, units: list[Unit], model
     run.keep_bank(staged.settings)
     if model:
         entries = [unit.entry for unit in waiting.values()]
-        stage, start = "encode", partial(run.placement.encoding, entries, model, staged, run.witness)
+        stage, start = "encode", partial(run.placement.encoding, entries, model, staged, run.probe_path)
     else:
         fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.recipe())
         videos = sorted(((u.entry, u.stored.video_key, u.stored.duration_s) for u in waiting.values()), key=_key)
-        stage, start = "fold", partial(run.placement.stage, fold, videos, staged, run.witness)
+        stage, start = "fold", partial(run.placement.stage, fold, videos, staged, run.probe_path)
     run.gather(stage, start, len(waiting), accept, writer, staged)
 
 
@@ -128,7 +128,7 @@ def _key(video: tuple[Entry, int | None, float | None]) -> int:
     return video[1] or 0
 
 
-def switch(run: Run, writer: Writer, staged: Generation, units: list[Unit]) -> None:
+def switch(run: IndexRun, writer: Writer, staged: Generation, units: list[Unit]) -> None:
     """A unit that was not made becomes a failure with nothing stored, which later runs try again."""
     assert staged.settings and writer.live.settings
     rows, encoded = [], "frames" in staged.tables

@@ -6,17 +6,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from reelseek.database.generation import Generation
+from reelseek.database.runs import erase_names
+from reelseek.database.videos import PENDING, REMOVED, VideoRow, utc_now
+from reelseek.database.writer import Writer, open_writer
 from reelseek.errors import ReelseekError
+from reelseek.execution.placement import InlinePool
 from reelseek.indexing.masking import is_masked, mask, masked_row
 from reelseek.indexing.rebuild import drop_progress
 from reelseek.indexing.rows import path_of, without_content
-from reelseek.media.entries import locate, to_uri
-from reelseek.media.folders import is_within
-from reelseek.runners.placement import InlinePool
-from reelseek.store.generation import Generation
-from reelseek.store.runs import erase_names
-from reelseek.store.videos import PENDING, REMOVED, VideoRow, utc_now
-from reelseek.store.writer import Writer, open_writer
+from reelseek.sources.entries import locate, to_uri
+from reelseek.sources.folders import is_within
 
 Action = Literal["remove", "purge", "undo", "offline"]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from reelseek.store.runs import Failure
+from reelseek.database.runs import Failure
 
 SUFFIXES_SPELLED = 30
 

@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from reelseek.binding import bind_model, with_bank
+from reelseek.database.root import Root, Settings, Source
+from reelseek.database.runs import Failure
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.tables import open_table
+from reelseek.database.videos import REMOVED, VideoRow
+from reelseek.database.writer import Writer, same_frames
 from reelseek.encoders.catalog import Model
 from reelseek.errors import ReelseekError
 from reelseek.indexing import rebuild
@@ -14,20 +19,15 @@ from reelseek.indexing.job import Update, known_to, read_known
 from reelseek.indexing.options import Options
 from reelseek.indexing.report import Estimate, Report
 from reelseek.indexing.rows import path_of
-from reelseek.indexing.run import Run
-from reelseek.media.entries import Listing, read_error, to_path, to_uri
-from reelseek.media.features import FEATURE_SUFFIXES
-from reelseek.media.folders import is_within
-from reelseek.media.sources import list_sources
-from reelseek.store.root import Root, Settings, Source
-from reelseek.store.runs import Failure
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.tables import open_table
-from reelseek.store.videos import REMOVED, VideoRow
-from reelseek.store.writer import Writer, same_frames
+from reelseek.indexing.run import IndexRun
+from reelseek.sources.entries import Listing, read_error, to_path, to_uri
+from reelseek.sources.features import FEATURE_SUFFIXES
+from reelseek.sources.folders import is_within
+from reelseek.sources.scan import list_sources
+from reelseek.tracks.picture.index_model import bind_model, with_bank
 
 
-def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
+def reprocess(run: IndexRun, options: Options, drop_unreadable: bool) -> Report:
     with run.writing() as writer:
         assert writer.root
         live = writer.live
@@ -55,7 +55,7 @@ def reprocess(run: Run, options: Options, drop_unreadable: bool) -> Report:
 
 
 def _rebuild(
-    run: Run, writer: Writer, wanted: Settings, model: Model | None, updates: list[Update], drop_unreadable: bool
+    run: IndexRun, writer: Writer, wanted: Settings, model: Model | None, updates: list[Update], drop_unreadable: bool
 ) -> None:
     listed = {uri: entry for update in updates for uri, entry in update.listing.entries.items()}
     staged = writer.stage(wanted)
@@ -65,7 +65,7 @@ def _rebuild(
         rebuild.switch(run, writer, staged, units)
 
 
-def _may_switch(run: Run, units: list[rebuild.Unit], drop_unreadable: bool) -> bool:
+def _may_switch(run: IndexRun, units: list[rebuild.Unit], drop_unreadable: bool) -> bool:
     lost = sum(len(unit.rows) for unit in units if unit.failure)
     run.report.switched = drop_unreadable or not lost
     if not run.report.switched:
@@ -76,7 +76,7 @@ def _may_switch(run: Run, units: list[rebuild.Unit], drop_unreadable: bool) -> b
     return run.report.switched
 
 
-def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> Report:
+def rehearse(run: IndexRun, root: Root, options: Options, drop_unreadable: bool) -> Report:
     """Say what `reprocess` would do. Writes nothing."""
     snapshot, known = Snapshot(run.folder, root), read_known(run.folder, root)
     rows = known.rows
@@ -95,7 +95,7 @@ def rehearse(run: Run, root: Root, options: Options, drop_unreadable: bool) -> R
         progress = root.staged and root.staged.settings == wanted and root.staged.tables.get("videos")
         finished = open_table(run.folder, progress).to_table(columns=["uri"])["uri"].to_pylist() if progress else []
         waiting = rebuild.count_units(run, units, finished)
-        run.fates |= {row.uri: "indexed" for unit in waiting for row in unit.rows}
+        run.statuses |= {row.uri: "indexed" for unit in waiting for row in unit.rows}
         _may_switch(run, units, drop_unreadable)
         if model:
             entries = [unit.entry for unit in waiting]
@@ -145,7 +145,7 @@ def _with_options(root: Root, rows: dict[str, VideoRow], options: Options) -> tu
     return (wanted, None) if same_frames(stored, wanted) else (replace(wanted, precision="float16"), model)
 
 
-def _drops_rebuild(run: Run, root: Root, wanted: Settings, options: Options) -> bool:
+def _drops_rebuild(run: IndexRun, root: Root, wanted: Settings, options: Options) -> bool:
     """Asking for any settings but those of an unfinished rebuild ends it."""
     if not root.staged or root.staged.settings == wanted or not (options.model or options.fps or options.method):
         return False
@@ -153,7 +153,7 @@ def _drops_rebuild(run: Run, root: Root, wanted: Settings, options: Options) -> 
     return True
 
 
-def _scan(run: Run, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:
+def _scan(run: IndexRun, root: Root, rows: dict[str, VideoRow], options: Options) -> list[Update]:
     """One update for video, and one for features if there are any."""
     kept = [row for row in rows.values() if row.index_state != REMOVED]
     recorded = {name: source for name, source in root.sources.items() if not source.removed}

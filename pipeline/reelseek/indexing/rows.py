@@ -5,12 +5,22 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from reelseek.database.content import Written
+from reelseek.database.generation import Generation
+from reelseek.database.videos import (
+    FAILED,
+    INDEXED,
+    PARTIAL,
+    PENDING,
+    REMOVED,
+    VideoRow,
+    as_stored,
+    user_column,
+    utc_now,
+)
+from reelseek.execution.outcome import Outcome
 from reelseek.indexing.masking import is_masked, masked_row
-from reelseek.media.entries import Entry, printable, to_path
-from reelseek.runners.outcome import Outcome
-from reelseek.store.content import Written
-from reelseek.store.generation import Generation
-from reelseek.store.videos import FAILED, INDEXED, PARTIAL, PENDING, REMOVED, VideoRow, as_stored, user_column, utc_now
+from reelseek.sources.entries import Entry, printable, to_path
 
 
 def path_of(row: VideoRow) -> str:
@@ -98,28 +108,28 @@ def as_lost(row: VideoRow, reason: str | None) -> VideoRow:
 
 
 def store_content(generation: Generation, row: VideoRow, outcome: Outcome) -> VideoRow:
-    facts, content = outcome.facts, outcome.content
+    decoded, content = outcome.decoded, outcome.content
     assert content
     written = content if isinstance(content, Written) else generation.add_content(content, outcome.key)
     row.video_key, row.frame_count, row.moment_count = written.key, written.frame_count, written.moment_count
-    row.fingerprint, row.index_state = facts.fingerprint, PARTIAL if facts.failure else INDEXED
+    row.fingerprint, row.index_state = decoded.fingerprint, PARTIAL if decoded.failure else INDEXED
     row.duration_s, row.width, row.height, row.recorded_at = (
-        facts.duration_s,
-        facts.width,
-        facts.height,
-        facts.recorded_at,
+        decoded.duration_s,
+        decoded.width,
+        decoded.height,
+        decoded.recorded_at,
     )
     return row
 
 
 def record(generation: Generation, outcome: Outcome) -> VideoRow:
     """Store an outcome. A failure never replaces a whole earlier version, nor a longer part of one."""
-    facts, content = outcome.facts, outcome.content
+    decoded, content = outcome.decoded, outcome.content
     row = describe(generation.rows.get(outcome.entry.uri), outcome.entry, generation.schema)
-    row.failure_reason, row.retry_next_run = facts.failure, facts.retry
-    if content and not (facts.failure and (row.index_state == INDEXED or row.frame_count > content.frame_count)):
+    row.failure_reason, row.retry_next_run = decoded.failure, decoded.retry
+    if content and not (decoded.failure and (row.index_state == INDEXED or row.frame_count > content.frame_count)):
         store_content(generation, row, outcome)
     elif row.video_key is None:  # so that a bad file is known when it moves
-        row.index_state, row.fingerprint = FAILED, facts.fingerprint or row.fingerprint
+        row.index_state, row.fingerprint = FAILED, decoded.fingerprint or row.fingerprint
     generation.put(row)
     return row

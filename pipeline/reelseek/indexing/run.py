@@ -6,34 +6,34 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-from reelseek.binding import encoded_bank
-from reelseek.cores import lanes
+from reelseek.database.content import FRAGMENT_FRAMES
+from reelseek.database.generation import Generation
+from reelseek.database.root import Settings
+from reelseek.database.runs import NAMES_KEPT, Failure, RunRecord, State, make_room, save_run
+from reelseek.database.writer import Writer, open_writer, writing
 from reelseek.errors import ReelseekError
+from reelseek.execution.outcome import Outcome, Runner
+from reelseek.execution.placement import Placement
 from reelseek.indexing.interrupts import deferred_interrupt
 from reelseek.indexing.report import IndexInterrupted, Report
-from reelseek.places.clients import redact
-from reelseek.places.notes import has_note, write_note
+from reelseek.parallel import single_threaded_blas
 from reelseek.progress import Progress
-from reelseek.runners.outcome import Outcome, Runner
-from reelseek.runners.placement import Placement
-from reelseek.store.banks import bank_path
-from reelseek.store.content import FRAGMENT_FRAMES
-from reelseek.store.generation import Generation
-from reelseek.store.root import Settings
-from reelseek.store.runs import NAMES_KEPT, Failure, RunRecord, State, make_room, save_run
-from reelseek.store.vector_index import Map
-from reelseek.store.writer import Writer, open_writer, writing
+from reelseek.storage.clients import redact
+from reelseek.storage.small_objects import has_object, write_object
+from reelseek.tracks.picture.banks import bank_path
+from reelseek.tracks.picture.index_model import encoded_bank
+from reelseek.tracks.picture.vector_index import Map
 
 COMMIT_EVERY_S = 10.0
 COMMIT_SHARE = 0.1  # of the time, at most: a commit takes longer as the tables grow
 COUNTS = ("indexed", "unchanged", "removed", "offline", "failed", "skipped", "moved", "frames_encoded")
 
 
-class Run:
+class IndexRun:
     def __init__(self, folder: str, command: str, ray: str | None, progress: Progress) -> None:
         self.folder, self.progress, self.placement = folder, progress, Placement(ray)
         self.report = Report()
-        self.fates: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
+        self.statuses: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
         self.failures: dict[str, Failure] = {}  # which overrule those
         self._record = RunRecord(command, self.placement.name)
         self._stages_s: dict[str, float] = defaultdict(float)
@@ -42,12 +42,12 @@ class Run:
         self._recorded = False
 
     @property
-    def witness(self) -> str:
+    def probe_path(self) -> str:
         return self._record.path(self.folder)
 
     def finished(self) -> Report:
-        counts = Counter(fate for uri, fate in self.fates.items() if uri not in self.failures)
-        offline = [uri for uri, fate in self.fates.items() if fate == "offline" and uri not in self.failures]
+        counts = Counter(status for uri, status in self.statuses.items() if uri not in self.failures)
+        offline = [uri for uri, status in self.statuses.items() if status == "offline" and uri not in self.failures]
         return replace(
             self.report,
             indexed=counts["indexed"],
@@ -100,11 +100,11 @@ class Run:
 
     def keep_bank(self, settings: Settings) -> None:
         """Store the bank that the settings name, before anything is folded with it."""
-        if settings.bank and not has_note(path := bank_path(self.folder, settings.bank)):
+        if settings.bank and not has_object(path := bank_path(self.folder, settings.bank)):
             with self.timing("start"):
                 content = encoded_bank(settings)
             with writing(self.folder):
-                write_note(path, content)
+                write_object(path, content)
 
     def commit(self, writer: Writer) -> None:
         with self.timing("commit"):
@@ -140,7 +140,7 @@ class Run:
         """Pass each of a runner's outcomes to `accept`, and commit in batches, whatever ends the run."""
         with self.timing("start"):
             runner = start()
-        with self.timing(stage), deferred_interrupt() as interrupted, lanes(), closing(runner):
+        with self.timing(stage), deferred_interrupt() as interrupted, single_threaded_blas(), closing(runner):
             due, frames_before, stop = time.monotonic() + COMMIT_EVERY_S, self.report.frames_encoded, False
             while expected and not stop:
                 stop = interrupted.is_set()

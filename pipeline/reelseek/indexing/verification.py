@@ -8,26 +8,26 @@ from itertools import chain
 
 import lance
 
-from reelseek.binding import encoded_bank
+from reelseek.database.content import FRAGMENT_FRAMES
+from reelseek.database.generation import Generation
+from reelseek.database.lease import lease
+from reelseek.database.root import CONTENT_ROLES, COPIES, FORMER, Root, TableVersion
+from reelseek.database.runs import Failure
+from reelseek.database.salvage import Survey
+from reelseek.database.snapshot import Snapshot
+from reelseek.database.tables import open_dataset
+from reelseek.database.videos import VideoRow
+from reelseek.database.writer import Writer, writing
 from reelseek.errors import DamagedIndexError
+from reelseek.execution.placement import InlinePool
 from reelseek.indexing.rows import as_lost, entry_of, without_content
 from reelseek.method.video import EmbeddedVideo
-from reelseek.places.notes import has_note, write_note
 from reelseek.progress import Progress
-from reelseek.runners.placement import InlinePool
-from reelseek.runners.stages import fold_again
-from reelseek.store.banks import bank_path
-from reelseek.store.content import FRAGMENT_FRAMES
-from reelseek.store.generation import Generation
-from reelseek.store.lease import lease
-from reelseek.store.root import CONTENT_ROLES, COPIES, FORMER, Root, TableVersion
-from reelseek.store.runs import Failure
-from reelseek.store.salvage import Survey
-from reelseek.store.snapshot import Snapshot
-from reelseek.store.tables import open_dataset
-from reelseek.store.vectors import key_filter
-from reelseek.store.videos import VideoRow
-from reelseek.store.writer import Writer, writing
+from reelseek.storage.small_objects import has_object, write_object
+from reelseek.tracks.picture.banks import bank_path
+from reelseek.tracks.picture.building import fold_again
+from reelseek.tracks.picture.index_model import encoded_bank
+from reelseek.tracks.picture.tables import key_filter
 
 LOST = "its stored frames were damaged; the next run encodes it again"
 
@@ -108,8 +108,8 @@ def _repair(folder: str, damaged: list[Failure], check_lease: Callable[[], None]
     root = survey.without_damage(found, check_lease)
     writer, notes = Writer(folder, check_lease, repaired=root), []
     for settings in (part.settings for part in (root, root.staged) if part and "moments" in part.tables):
-        if settings.bank and not has_note(path := bank_path(folder, settings.bank)):
-            write_note(path, encoded_bank(settings))
+        if settings.bank and not has_object(path := bank_path(folder, settings.bank)):
+            write_object(path, encoded_bank(settings))
     _complete(writer.live, Snapshot(folder, root))
     if root.staged:
         _complete(writer.stage(root.staged.settings), None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import Floats, Ints, rescale
-from reelseek.errors import BadVideoError
+from reelseek.errors import TooLongError
 from reelseek.method.settings import Method
 
 MAX_NODES = 16_000  # the dense system is then 2 GB, and node numbers fit 16 bits
@@ -46,7 +46,7 @@ def find_edges(nodes: list[Floats], levels: list[Ints], method: Method) -> tuple
         return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
     offsets = np.cumsum([0, *map(len, nodes)])
     if offsets[-1] > MAX_NODES:
-        raise BadVideoError(too_long(method))
+        raise TooLongError(too_long(method))
     blocks = []
     for number, level in enumerate(levels):
         keep = method.frame_k if method.frame_level and number == 0 else method.segment_k

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from reelseek.errors import ReelseekError
-from reelseek.places.addresses import is_remote
-from reelseek.places.files import look, open_file
+from reelseek.storage.addresses import is_remote
+from reelseek.storage.files import open_file, stat_file
 from reelseek.tabular.delimited import read_delimited, read_text
 from reelseek.tabular.json_values import json_rows, json_values
 from reelseek.tabular.limits import MAX_BYTES, check_bytes
@@ -65,7 +65,7 @@ def naming_faults(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _open(path: str) -> BinaryIO:
-    check_bytes(look(path).size if is_remote(path) else os.path.getsize(path), MAX_BYTES)
+    check_bytes(stat_file(path).size if is_remote(path) else os.path.getsize(path), MAX_BYTES)
     return open_file(path)
 
 

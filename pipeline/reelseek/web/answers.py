@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from reelseek.grounding.results import Outcome
-from reelseek.retrieval.results import Hit
+from reelseek.search.results import Hit
 
 
 class Error(BaseModel):

@@ -15,14 +15,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from reelseek.answering import Answerer, Grounding
+from reelseek.database.damage import explain_failure
 from reelseek.errors import DamagedIndexError, ReelseekError, UsageError
-from reelseek.media.entries import printable
-from reelseek.places.clients import redact
-from reelseek.store.damage import explain_failure
+from reelseek.search.service import Grounding, SearchService
+from reelseek.sources.entries import printable
+from reelseek.storage.clients import redact
 from reelseek.web.access import Access, Guard
 from reelseek.web.answers import Error
-from reelseek.web.lanes import BusyError, Lanes
+from reelseek.web.queues import BusyError, WorkQueues
 from reelseek.web.searching import search_routes
 from reelseek.web.view import UnknownVideoError
 from reelseek.web.watching import media_routes
@@ -39,18 +39,18 @@ STATUSES = {
 _ERRORS: Any = {"4XX": {"model": Error, "description": "The request cannot be answered; `error` says why."}}
 
 
-def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) -> FastAPI:
-    lanes = Lanes()
+def create_app(service: SearchService, access: Access, grounding: Grounding | None) -> FastAPI:
+    queues = WorkQueues()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        lanes.close()
+        queues.close()
 
     # FastAPI's own viewers of the OpenAPI document load their scripts from other sites.
     app = FastAPI(title="Reelseek", version=version("reelseek"), docs_url=None, redoc_url=None, lifespan=lifespan)
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # the guard does the checking
-    for routes in (search_routes(answerer, lanes, grounding), media_routes(answerer, lanes)):
+    for routes in (search_routes(service, queues, grounding), media_routes(service, queues)):
         app.include_router(routes, prefix="/api", responses=_ERRORS, dependencies=described)
 
     @app.post("/api/session", responses=_ERRORS, dependencies=described)
@@ -60,7 +60,7 @@ def create_app(answerer: Answerer, access: Access, grounding: Grounding | None) 
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     for kind in (*STATUSES, HTTPException, RequestValidationError, ValueError, RuntimeError):
-        app.add_exception_handler(kind, partial(_tell, answerer.folder))
+        app.add_exception_handler(kind, partial(_tell, service.folder))
     app.add_middleware(Guard, access=access)
     return app
 

@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.responses import StreamingResponse
 
-from reelseek.places.files import File
+from reelseek.storage.files import File
 
 CHUNK_BYTES = 512 << 10
 # Any other suffix is sent as plain bytes, so that no file is ever taken for a page.

@@ -6,8 +6,8 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
+from reelseek.database.videos import BUILT_IN
 from reelseek.errors import UsageError
-from reelseek.store.videos import BUILT_IN
 from reelseek.web import limits
 
 Sentence = Annotated[str, Field(max_length=limits.QUERY_CHARACTERS)]

@@ -7,16 +7,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request
 from fastapi import Query as InAddress
 
-from reelseek.answering import Answerer, Grounding
+from reelseek.database.status import Status
 from reelseek.errors import BadVideoError, UsageError
 from reelseek.evaluation.explanation import Curve, Explanation
-from reelseek.retrieval.images import image_model
-from reelseek.store.status import Status
+from reelseek.search.images import image_model
+from reelseek.search.service import Grounding, SearchService
 from reelseek.web import limits
 from reelseek.web.answers import About, Batch, Results, Video, Videos
-from reelseek.web.errands import read_upload
+from reelseek.web.decoder_tasks import read_upload
 from reelseek.web.forms import BatchForm, Page, Query, Scope, SearchForm, TimelinesForm
-from reelseek.web.lanes import Lanes
+from reelseek.web.queues import WorkQueues
 from reelseek.web.view import View
 
 _UPLOAD = {
@@ -24,18 +24,18 @@ _UPLOAD = {
 }
 
 
-def search_routes(answerer: Answerer, lanes: Lanes, grounding: Grounding | None) -> APIRouter:
-    routes, view = APIRouter(), partial(View, answerer)
+def search_routes(service: SearchService, queues: WorkQueues, grounding: Grounding | None) -> APIRouter:
+    routes, view = APIRouter(), partial(View, service)
 
     @routes.get("/search", response_model=Results, response_model_exclude_unset=True)
     async def search(request: Request, form: Annotated[SearchForm, InAddress()]) -> Any:
         """The best videos and moments for a sentence, an uploaded image, or a frame of an indexed video."""
         if not form.ground:
-            return await lanes.searches.run(request, lambda: view().search(form, form))
+            return await queues.searches.run(request, lambda: view().search(form, form))
         if grounding is None:
             raise UsageError("this server has no grounding model; start it with --ground MODEL")
         judging = replace(grounding, threshold=form.threshold)
-        return await lanes.groundings.run(request, lambda: view().search(form, form, judging))
+        return await queues.groundings.run(request, lambda: view().search(form, form, judging))
 
     @routes.post("/search", response_model=Results, response_model_exclude_unset=True, openapi_extra=_UPLOAD)
     async def search_by_image(request: Request, scope: Annotated[Scope, InAddress()]) -> Any:
@@ -44,29 +44,29 @@ def search_routes(answerer: Answerer, lanes: Lanes, grounding: Grounding | None)
         def work() -> dict[str, Any]:
             seen = view()
             try:
-                pixels = lanes.uploads.decode(partial(read_upload, content, image_model(seen.root.settings).framing))
+                pixels = queues.uploads.decode(partial(read_upload, content, image_model(seen.root.settings).framing))
             except BadVideoError as error:
                 raise UsageError(str(error)) from error
             return seen.search(Query(image=seen.image_code(pixels)), scope)
 
-        with lanes.uploads.place():
+        with queues.uploads.place():
             content = await request.body()
-            return await lanes.uploads.run(request, work, placed=True)
+            return await queues.uploads.run(request, work, placed=True)
 
     @routes.post("/retrieve", response_model=Batch)
     async def retrieve(request: Request, form: BatchForm) -> Any:
         """One result record per sentence, in order."""
-        return await lanes.batches.run(request, lambda: view().retrieve(form))
+        return await queues.batches.run(request, lambda: view().retrieve(form))
 
     @routes.get("/timelines")
     async def timelines(request: Request, form: Annotated[TimelinesForm, InAddress()]) -> dict[str, Curve]:
         """By id, how well a query matches along each video."""
-        return await lanes.searches.run(request, lambda: view().timelines(form, form.video))
+        return await queues.searches.run(request, lambda: view().timelines(form, form.video))
 
     @routes.get("/about", response_model=About)
     async def about(request: Request) -> Any:
         """What a client needs to know before it asks."""
-        seen = await lanes.searches.run(request, view)
+        seen = await queues.searches.run(request, view)
         return About(
             videos=len(seen.videos),
             commit=seen.root.number,
@@ -81,21 +81,21 @@ def search_routes(answerer: Answerer, lanes: Lanes, grounding: Grounding | None)
     @routes.get("/status")
     async def status(request: Request, page: Annotated[Page, InAddress()]) -> Status:
         """As `reelseek status`, with one page of the failures."""
-        return await lanes.reports.run(request, lambda: view().status(page))
+        return await queues.reports.run(request, lambda: view().status(page))
 
     @routes.get("/videos", response_model=Videos)
     async def videos(request: Request, page: Annotated[Page, InAddress()]) -> Any:
         """One page of the searchable videos, by video_id."""
-        return await lanes.searches.run(request, lambda: view().page(page))
+        return await queues.searches.run(request, lambda: view().page(page))
 
     @routes.get("/videos/{id}", response_model=Video)
     async def video(request: Request, id: str) -> Any:
-        seen = await lanes.searches.run(request, view)
+        seen = await queues.searches.run(request, view)
         return seen.described(seen.video(id))
 
     @routes.get("/videos/{id}/explain")
     async def explain(request: Request, id: str, query: Annotated[Query, InAddress()]) -> Explanation:
         """As `reelseek explain --json`."""
-        return await lanes.reports.run(request, lambda: view().explain(query, id))
+        return await queues.reports.run(request, lambda: view().explain(query, id))
 
     return routes

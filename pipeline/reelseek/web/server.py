@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import uvicorn
 
-from reelseek.answering import Answerer, Grounding
 from reelseek.errors import QueryCutWarning, ReelseekError, UsageError
+from reelseek.grounding.model.release import open_release
 from reelseek.grounding.pools import require_extra
-from reelseek.grounding.release import open_release
+from reelseek.search.service import Grounding, SearchService
 from reelseek.web.access import Access
 from reelseek.web.app import create_app
 from reelseek.web.forms import Query, Scope
@@ -35,8 +35,8 @@ class Server:
         ground: str | None,
         ground_top: int | None,
     ) -> None:
-        self._answerer, grounding = Answerer(folder), Grounding.of(ground, ground_top, None)
-        self._answerer.latest_root()
+        self._service, grounding = SearchService(folder), Grounding.of(ground, ground_top, None)
+        self._service.latest_root()
         if grounding:
             require_extra()
             open_release(grounding.spec)
@@ -48,7 +48,7 @@ class Server:
         name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         self.url = f"http://{name}:{port}/"
         self.link = self.url + (f"#token={self.made_token}" if self.made_token else "")
-        app = create_app(self._answerer, access, grounding)
+        app = create_app(self._service, access, grounding)
         self._config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=PARTING_S)
 
     def run(self) -> None:
@@ -59,7 +59,7 @@ class Server:
 
     def _warm_up(self) -> None:
         with suppress(Exception):  # the first search will meet the same, and tell it
-            View(self._answerer).search(Query(q="a video"), Scope())
+            View(self._service).search(Query(q="a video"), Scope())
 
 
 def _listen(host: str, port: int) -> socket.socket:

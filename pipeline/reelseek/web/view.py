@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from reelseek.answering import Answerer, Grounding
 from reelseek.arrays import Floats, Pixels, rescale
+from reelseek.database.root import Settings
+from reelseek.database.status import Status, read_status
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.explanation import Curve, Explanation, best_per_slot, explain, similarity
 from reelseek.method.timing import CLOCK_SLACK_S, frame_extents, held_frames
 from reelseek.progress import silent
-from reelseek.retrieval.images import encode_image, visual_query
-from reelseek.retrieval.queries import Queries, as_queries
-from reelseek.retrieval.searcher import Search
-from reelseek.retrieval.stages import encode_texts
-from reelseek.store.root import Settings
-from reelseek.store.status import Status, read_status
+from reelseek.search.images import encode_image, visual_query
+from reelseek.search.queries import Queries, as_queries
+from reelseek.search.searcher import Search
+from reelseek.search.service import Grounding, SearchService
 from reelseek.tabular import Record
+from reelseek.tracks.picture.scoring import encode_texts
 from reelseek.web import limits
 from reelseek.web.forms import BatchForm, Page, Query, Scope, own_columns
 
@@ -39,9 +39,9 @@ class UnknownVideoError(ReelseekError):
 class View:
     """It converts only the rows that it shows."""
 
-    def __init__(self, answerer: Answerer) -> None:
-        self._answerer, self.root = answerer, answerer.latest_root()
-        self._searcher = answerer.searcher(self.root)
+    def __init__(self, service: SearchService) -> None:
+        self._service, self.root = service, service.latest_root()
+        self._searcher = service.searcher(self.root)
         self.videos, self._snapshot = self._searcher.videos, self._searcher.snapshot
         self.columns = own_columns(self.videos.schema)
         self._notes: list[str] = []
@@ -69,7 +69,7 @@ class View:
         search, asked = self._search(scope), self._encoded(query)
         if grounding and query.q is not None:
             asked = as_queries([query.q])
-        hits = self._answerer.hits(self.root, asked, search, grounding, silent)
+        hits = self._service.hits(self.root, asked, search, grounding, silent)
         rows = self.videos.take(np.array([self._row(hit.video_id, hit.uri) for hit in hits], int)).to_pylist()
         found = [self.described(row) | asdict(hit) for row, hit in zip(rows, hits, strict=True)]
         return {"query_id": "0", "query": query.q, "results": found, "image": query.image} | self._remarks()
@@ -78,7 +78,7 @@ class View:
         if len(form.queries) * form.top_k > limits.BATCH_HITS:
             raise UsageError(f"queries times top_k is above the limit of {limits.BATCH_HITS:,} hits")
         search = self._search(form)
-        batches = self._answerer.answer(self.root, self._sentences(form.queries), search, None, None, silent)
+        batches = self._service.answer(self.root, self._sentences(form.queries), search, None, None, silent)
         records = (record for batch in batches for record in batch.to_pylist())
         return {"records": [r | {"query": q} for r, q in zip(records, form.queries, strict=True)]} | self._remarks()
 
@@ -98,7 +98,7 @@ class View:
 
     def explain(self, query: Query, id: str) -> Explanation:
         video = self.video(id)
-        namesakes = Collection(self._answerer, self.root, [video["video_id"]])
+        namesakes = Collection(self._service, self.root, [video["video_id"]])
         return replace(explain(namesakes, self._encoded(query), namesakes.uris.index(video["uri"])), query=query.q)
 
     def image_code(self, pixels: Pixels) -> str:

@@ -9,19 +9,19 @@ from cachetools import LRUCache
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from reelseek.answering import Answerer
 from reelseek.errors import UsageError
-from reelseek.media.originals import Original, find_original
-from reelseek.media.transcoding import PART_S, make_part, write_clip
-from reelseek.places.files import look
-from reelseek.retrieval.export import clip_name
+from reelseek.export.clips import clip_name
+from reelseek.export.transcoding import PART_S, make_part, write_clip
+from reelseek.search.service import SearchService
+from reelseek.sources.originals import Original, find_original
+from reelseek.storage.files import stat_file
 from reelseek.tabular import Record
 from reelseek.web import limits
 from reelseek.web.answers import Playing
-from reelseek.web.errands import make_thumbnail, probe
+from reelseek.web.decoder_tasks import make_thumbnail, probe
 from reelseek.web.files import send_file
 from reelseek.web.forms import Seconds
-from reelseek.web.lanes import Lane, Lanes
+from reelseek.web.queues import WorkQueue, WorkQueues
 from reelseek.web.view import View
 
 KEEP = {"Cache-Control": "private, max-age=3600"}  # an id changes with its video
@@ -30,13 +30,13 @@ KEEP = {"Cache-Control": "private, max-age=3600"}  # an id changes with its vide
 class Maker:
     """Makes pictures or parts in a lane, and keeps the latest within a bound."""
 
-    def __init__(self, errand: Callable[..., bytes], kind: str, lane: Lane, cache_bytes: int) -> None:
-        self._errand, self._kind, self._lane = errand, kind, lane
+    def __init__(self, task: Callable[..., bytes], kind: str, work_queue: WorkQueue, cache_bytes: int) -> None:
+        self._task, self._kind, self._queue = task, kind, work_queue
         self._cache = LRUCache[tuple[str, float], bytes](cache_bytes, len)
 
     async def send(self, request: Request, id: str, place: float, find: Callable[[], Original]) -> Response:
         if (content := self._cache.get((id, place))) is None:
-            content = await self._lane.run(request, lambda: self._lane.decode(partial(self._errand, find(), place)))
+            content = await self._queue.run(request, lambda: self._queue.decode(partial(self._task, find(), place)))
             if len(content) <= self._cache.maxsize:
                 self._cache[id, place] = content
         return Response(content, headers=KEEP, media_type=self._kind)
@@ -46,13 +46,13 @@ def _gives(kind: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {kind: {}}}}}
 
 
-def media_routes(answerer: Answerer, lanes: Lanes) -> APIRouter:
+def media_routes(service: SearchService, queues: WorkQueues) -> APIRouter:
     routes = APIRouter(prefix="/videos/{id}")
-    thumbnails = Maker(make_thumbnail, "image/jpeg", lanes.thumbnails, limits.THUMBNAIL_CACHE_BYTES)
-    parts = Maker(make_part, "video/mp4", lanes.transcodes, limits.PART_CACHE_BYTES)
+    thumbnails = Maker(make_thumbnail, "image/jpeg", queues.thumbnails, limits.THUMBNAIL_CACHE_BYTES)
+    parts = Maker(make_part, "video/mp4", queues.transcodes, limits.PART_CACHE_BYTES)
 
     async def row(id: str) -> Record:
-        return await run_in_threadpool(lambda: View(answerer).video(id))
+        return await run_in_threadpool(lambda: View(service).video(id))
 
     @routes.get("/thumbnail", **_gives("image/jpeg"))
     async def thumbnail(request: Request, id: str, at: Seconds = 0) -> Response:
@@ -62,13 +62,13 @@ def media_routes(answerer: Answerer, lanes: Lanes) -> APIRouter:
     @routes.get("/media", **_gives("application/octet-stream"))
     def media(request: Request, id: str) -> Response:
         """The file as it is, whole or by range."""
-        return send_file(find_original(View(answerer).video(id)).file, request.headers)
+        return send_file(find_original(View(service).video(id)).file, request.headers)
 
     @routes.get("/playing")
     async def playing(request: Request, id: str) -> Playing:
         """How to play it in a browser."""
-        video, lane = await row(id), lanes.transcodes
-        direct, sound = await lane.run(request, lambda: lane.decode(partial(probe, find_original(video))))
+        video, work_queue = await row(id), queues.transcodes
+        direct, sound = await work_queue.run(request, lambda: work_queue.decode(partial(probe, find_original(video))))
         codecs = "avc1.42C028" + (", mp4a.40.2" if sound else "")
         return Playing(direct=direct, part_s=PART_S, part_type=f'video/mp4; codecs="{codecs}"')
 
@@ -90,8 +90,8 @@ def media_routes(answerer: Answerer, lanes: Lanes) -> APIRouter:
         original = await run_in_threadpool(find_original, video)
         with TemporaryDirectory(prefix="reelseek-") as scratch:
             draft = f"{scratch}/clip.mp4"
-            await lanes.downloads.run_alone(request, partial(write_clip, original, start_s, end_s, draft))
-            return send_file(look(draft), request.headers, clip_name(video["video_id"], start_s, end_s))
+            await queues.downloads.run_alone(request, partial(write_clip, original, start_s, end_s, draft))
+            return send_file(stat_file(draft), request.headers, clip_name(video["video_id"], start_s, end_s))
 
     return routes
 

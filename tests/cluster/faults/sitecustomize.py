@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-if "TEST_GATES" in os.environ and "reelseek.media.worker" in sys.orig_argv:
+if "TEST_GATES" in os.environ and "reelseek.decoding.worker" in sys.orig_argv:
     import av
 
     def open_or_misbehave(file, *arguments, opening=av.open, **options):

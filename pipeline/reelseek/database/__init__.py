@@ -1,0 +1,1 @@
+"""Keep the index: its Lance tables, the root that ties them together, and the one writer."""

@@ -1,0 +1,66 @@
+"""Protect a commit's files: force them to disk, note their checksums, and copy those that are not vectors.
+
+Vectors can be encoded again. What says whose they are cannot, and is small, so it is kept twice.
+"""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from reelseek.database.inventory import IndexFile
+from reelseek.database.root import COPIES
+from reelseek.sources.fingerprints import fingerprint_file
+from reelseek.storage.addresses import is_remote
+from reelseek.storage.small_objects import copy_object, delete_object, sizes_below, sync, write_object
+
+CHECKSUMS = "_checksums.txt"  # on a disk; an object store checks its objects itself
+FILES_AT_ONCE = 16  # a file system answers the syncs that wait together with one write of its journal
+
+
+def copy_path(path: str) -> str:
+    """Return where a file's copy lies. A table's copy is not named .lance, so that no program lists it as a table."""
+    return f"{COPIES}/{path.replace('.lance/', '/', 1)}"
+
+
+def protect(folder: str, files: Sequence[IndexFile]) -> None:
+    """Call it before the root that names these files is published."""
+    local = not is_remote(folder)
+
+    def protect_one(file: IndexFile) -> str:
+        path = f"{folder}/{file.path}"
+        if file.has_copy:
+            copy_object(path, f"{folder}/{copy_path(file.path)}")
+        if not local:
+            return ""
+        sync(path)
+        return f"{fingerprint_file(path)}  {file.path}\n"
+
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        lines = list(pool.map(protect_one, files))
+        if local and files:
+            with open(f"{folder}/{CHECKSUMS}", "a", encoding="ascii") as checksums:
+                checksums.writelines(["\n", *lines])  # a power cut may have left half a line
+            parents = {os.path.join(folder, parent) for file in files for parent in Path(file.path).parents}
+            list(pool.map(sync, [f"{folder}/{CHECKSUMS}", *parents]))
+
+
+def read_checksums(folder: str) -> dict[str, str]:
+    """Return each file's XXH3-128 by its path. A file that format 1 wrote has none."""
+    with suppress(FileNotFoundError):
+        lines = [] if is_remote(folder) else Path(folder, CHECKSUMS).read_text("ascii", "replace").split("\n")[:-1]
+        return {line[34:]: line[:32] for line in lines if line[32:34] == "  " and line[:32].isalnum()}
+    return {}
+
+
+def forget_deleted(folder: str) -> None:
+    """Delete the copies and checksums of files that have expired."""
+    present = sizes_below(folder)
+    wanted = set(map(copy_path, present))
+    for path in present:
+        if path.startswith(f"{COPIES}/") and path not in wanted:
+            delete_object(f"{folder}/{path}")
+    if checksums := read_checksums(folder):
+        lines = (f"{checksum}  {path}\n" for path, checksum in checksums.items() if path in present)
+        write_object(f"{folder}/{CHECKSUMS}", "".join(lines).encode())

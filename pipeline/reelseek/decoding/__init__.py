@@ -1,0 +1,1 @@
+"""Decode pictures and sound, in processes that may crash."""

@@ -1,0 +1,1 @@
+"""Run work on Ray. Only `session` may be imported before Ray is wanted."""

@@ -1,0 +1,1 @@
+"""Write results as files: tables of hits, and clips."""

@@ -1,0 +1,1 @@
+"""Ground a file of requests, and save the predictions."""

@@ -1,0 +1,1 @@
+"""Load and run CTVG. Only these modules import torch."""

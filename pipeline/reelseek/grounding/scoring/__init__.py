@@ -1,0 +1,1 @@
+"""Score saved predictions, and select among them."""

@@ -1,1 +1,0 @@
-"""Finding videos and feature files, and reading them."""

@@ -1,1 +1,0 @@
-"""Where bytes live: on a local disk, or in an object store. Failures are raised as OSError."""

@@ -1,1 +1,0 @@
-"""Ranking videos for queries, and finding the spans within them."""

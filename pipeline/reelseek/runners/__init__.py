@@ -1,1 +1,0 @@
-"""Where the stages run: on this machine, or on Ray."""

@@ -1,1 +1,0 @@
-"""The same stages on Ray. Only `session` may be imported before Ray is wanted."""

@@ -1,0 +1,1 @@
+"""Answer queries: encode them, ask each track, and assemble the hits."""

@@ -1,0 +1,1 @@
+"""Find the videos and feature files that the user names, and recognise their content."""

@@ -1,1 +1,0 @@
-"""The index on disk: Lance tables, the root that ties them together, and the one writer."""

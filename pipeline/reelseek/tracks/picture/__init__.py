@@ -1,0 +1,1 @@
+"""Search every sampled frame, by TF-PRVR."""
