@@ -1,21 +1,21 @@
-"""Make sample footage: slow camera moves over the photographs that ship with scikit-image."""
+"""Make sample footage: slow camera moves over the freely licensed photographs in `demo_photographs`."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import av
 from PIL import Image
-from skimage import data
 
 RATE, WIDTH, HEIGHT = 12, 480, 360
+PHOTOGRAPHS = Path(__file__).with_name("demo_photographs")
 
 # Each video is a list of shots: a photograph, and the seconds it stays.
 FOOTAGE = {
-    "morning": [("brick", 6), ("coffee", 8), ("chelsea", 7), ("grass", 5)],
-    "space": [("hubble_deep_field", 7), ("astronaut", 8), ("rocket", 6), ("moon", 5)],
-    "workshop": [("coins", 6), ("gravel", 5), ("stereo_motorcycle", 8), ("camera", 7)],
+    "morning": [("brick", 6), ("coffee", 8), ("cat", 7), ("grass", 5)],
+    "space": [("astronaut", 10), ("rocket", 7), ("galaxies", 9)],
+    "workshop": [("coins", 6), ("gravel", 5), ("clock", 8), ("photographer", 7)],
 }
-QUERIES = ("a cat looks at the camera", "a rocket on the launch pad", "a red motorcycle in a garage")
+QUERIES = ("a cat looks at the camera", "a rocket on the launch pad", "a photographer with a tripod")
 
 
 def make_footage(folder: Path) -> Path:
@@ -37,8 +37,7 @@ def make_footage(folder: Path) -> Path:
 
 
 def _zoom(photograph: str, frames: int) -> Iterator[Image.Image]:
-    pixels = getattr(data, photograph)()
-    image = Image.fromarray(pixels[0] if isinstance(pixels, tuple) else pixels).convert("RGB")
+    image = Image.open(PHOTOGRAPHS / f"{photograph}.jpg").convert("RGB")
     fit = min(image.width / WIDTH, image.height / HEIGHT)
     for frame in range(frames):
         scale = fit * (0.99 - 0.2 * frame / frames)

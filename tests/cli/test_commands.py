@@ -92,7 +92,7 @@ def test_a_terminal_gets_a_progress_bar_beside_clean_json(tmp_path, videos, tiny
 
 def test_the_demo_finds_each_shot(tmp_path):
     searches = run_json("demo", cwd=tmp_path)["searches"]
-    for record, photograph in zip(searches, ("chelsea", "rocket", "stereo_motorcycle"), strict=True):
+    for record, photograph in zip(searches, ("cat", "rocket", "photographer"), strict=True):
         best = record["results"][0]
         names, lengths = zip(*FOOTAGE[best["video_id"]], strict=True)
         shot, moment = names.index(photograph), best["moments"][0]
