@@ -2,12 +2,12 @@
 
 import json
 import sys
-from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Collection
+from dataclasses import fields
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypedDict
 
+import msgspec
 import pyarrow as pa
 
 from reelseek.database.root import FORMAT_VERSION, Root
@@ -29,28 +29,26 @@ from reelseek.method.settings import METHODS, Method
 from reelseek.search.results import Clip, Hit
 from reelseek.tracks.picture.tables import vector_schemas
 
-_SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
-_DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+def _schema(kind: Any, optional: Collection[str] = ()) -> dict[str, Any]:
+    """Return the JSON Schema of a record as it is written: with every field, default or not, and no other."""
+    (reference,), described = msgspec.json.schema_components([kind])
+    records = {name: _closed(record["properties"]) for name, record in described.items()}
+    top = records.pop(reference["$ref"].rpartition("/")[2])
+    top["required"] = [name for name in top["required"] if name not in optional]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": records}
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    described = {name: _json_type(kind) for name, kind in properties.items()}
-    return {"type": "object", "properties": described, "required": list(described), "additionalProperties": False}
+def _closed(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _json_type(kind: Any) -> dict[str, Any]:
-    origin, inner = get_origin(kind), get_args(kind)
-    if is_dataclass(kind):
-        return _object({field.name: field.type for field in fields(kind)})
-    if origin is UnionType:
-        return {"anyOf": [_json_type(choice) for choice in inner]}
-    if origin is Literal:
-        return {"enum": list(inner)}
-    if origin in (list, Sequence):
-        return {"type": "array", "items": _json_type(inner[0])}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _json_type(inner[1])}
-    return {"type": _SCALARS[kind]}
+def _record(types: dict[str, Any], optional: Collection[str]) -> dict[str, Any]:
+    return _schema(TypedDict("Record", types), optional)  # type: ignore[operator]
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    return {field.name: field.type for field in fields(kind)}
 
 
 def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
@@ -59,41 +57,33 @@ def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
 
 
 def _result(query: Any, results: Any) -> dict[str, Any]:
-    """Only `search --clips` adds the clips."""
-    always = {"query_id": str, "query": query, "results": results}
-    return _object(always | {"clips": list[Clip]}) | {"required": list(always)}
-
-
-def _retrieval_evaluation() -> dict[str, Any]:
-    """The metrics stand at the top level, and those of spans only if the labels have intervals."""
-    rest = {field.name: field.type for field in fields(RetrievalEvaluation) if field.name != "metrics"}
-    return _object(dict.fromkeys(RANKING_METRICS + SPAN_METRICS, float) | rest) | {
-        "required": [*RANKING_METRICS, *rest]
-    }
+    """Return the schema of one query's answer. Only `search --clips` adds the clips."""
+    return _record({"query_id": str, "query": query, "results": results, "clips": list[Clip]}, optional=["clips"])
 
 
 def generate() -> dict[str, str]:
-    """File names and their text."""
-    method: dict[str, Any] = _json_type(Method) | {"required": []}
-    method["properties"]["base"] = {"enum": list(METHODS)}
+    """Return the text of each file, by its name."""
+    method = _field_types(Method) | {"base": Literal[tuple(METHODS)]}
+    # The metrics stand at the top level, and those of spans only if the labels have intervals.
+    evaluation = dict.fromkeys(RANKING_METRICS + SPAN_METRICS, float) | _field_types(RetrievalEvaluation)
+    del evaluation["metrics"]
     files = {
-        "root.schema": _json_type(Root),
-        "method.schema": method,
-        "report.schema": _json_type(Report),
-        "verification.schema": _json_type(Verification),
-        "status.schema": _json_type(Status),
+        "root.schema": _schema(Root),
+        "method.schema": _record(method, optional=method),
+        "report.schema": _schema(Report),
+        "verification.schema": _schema(Verification),
+        "status.schema": _schema(Status),
         "result.schema": _result(str | None, list[Hit]),
         "grounded-result.schema": _result(str, list[GroundedHit]),
-        "ground-report.schema": _json_type(GroundReport),
-        "ground-run.schema": _json_type(RunIdentity),
-        "selection.schema": _json_type(Selection),
-        "grounding-evaluation.schema": _json_type(Evaluation),
-        "retrieval-evaluation.schema": _retrieval_evaluation(),
-        "ablation.schema": _json_type(Ablation),
-        "explanation.schema": _json_type(Explanation),
-        "comparison.schema": _json_type(Comparison),
+        "ground-report.schema": _schema(GroundReport),
+        "ground-run.schema": _schema(RunIdentity),
+        "selection.schema": _schema(Selection),
+        "grounding-evaluation.schema": _schema(Evaluation),
+        "retrieval-evaluation.schema": _record(evaluation, optional=SPAN_METRICS),
+        "ablation.schema": _schema(Ablation),
+        "explanation.schema": _schema(Explanation),
+        "comparison.schema": _schema(Comparison),
     }
-    files = {name: _DRAFT | schema for name, schema in files.items()}
     files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these.")
     for role, schema in vector_schemas(512, "float16").items():
         files[f"{role}.table"] = _table(schema, "As for clip-b32. The root states each index's width and precision.")

@@ -100,6 +100,13 @@ def test_a_dense_graph_that_cannot_fit_is_refused():
         list(fold_video(scenes(0, 20_000), METHODS["authors-tvr"]))
 
 
+def test_a_method_takes_numpy_floats_and_names_a_wrong_setting():
+    assert type(Method(beta=np.float64(0.5)).beta) is float
+    for name, value in {"window": 20.0, "nested": 1, "prefix": 7, "tau": np.inf, "signal": None}.items():
+        with pytest.raises(UsageError, match=f"method: {name} must be"):
+            Method(**{name: value})
+
+
 def test_a_method_file_overrides_its_base(tmp_path):
     (file := tmp_path / "method.json").write_text(json.dumps({"base": "paper", "beta": 0}), encoding="utf-8-sig")
     assert load_method(file) == replace(METHODS["paper"], beta=0.0)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from reelseek.cli import evaluation, grounding, serve
 from reelseek.cli.common import add_grounding, add_ray
 from reelseek.cli.parsing import StrictParser
-from reelseek.method.settings import METHODS
+from reelseek.method.presets import PRESETS
 
 EXIT_CODES = "exit codes: 0 done; 1 could not run; 2 wrong usage; 3 finished, but some videos or requests failed"
 
@@ -51,7 +51,7 @@ def build_parser() -> ArgumentParser:
             "--model", help="clip-b32 (at first), clip-l14, siglip-b16, an open_clip name, or a folder"
         )
         writing.add_argument("--fps", type=float, metavar="N", help="frames to sample per second (1 at first)")
-        writing.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(METHODS)}, or a JSON file")
+        writing.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(PRESETS)}, or a JSON file")
         writing.add_argument("--retry-failed", action="store_true", help="try files that failed, even if unchanged")
         writing.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from reelseek.cli.common import DONE, SOME_FAILED, Command, add_grounding, given
-from reelseek.method.settings import METHODS
+from reelseek.method.presets import PRESETS
 
 LABEL_OPTIONS = ("query_features", "labelled_only", "split_s")
 
@@ -30,7 +30,7 @@ def add_commands(command: Command) -> None:
         action="extend",
         default=[],
         metavar="NAME|FILE",
-        help=f"more rows: {', '.join(METHODS)}, or JSON files",
+        help=f"more rows: {', '.join(PRESETS)}, or JSON files",
     )
     ablating.set_defaults(run=ablate)
 

@@ -3,12 +3,11 @@
 import re
 import sys
 
-from reelseek.sources.entries import printable
-
 
 def inert(text: str, keep: str = "") -> str:
     """Escape control characters, which file names and queries may hold and a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: m[0] if m[0] in keep else repr(m[0])[1:-1], printable(text))
+    text = text.encode(errors="replace").decode()  # a file's name may hold bytes that are not UTF-8
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: m[0] if m[0] in keep else repr(m[0])[1:-1], text)
 
 
 def complain(text: str) -> None:

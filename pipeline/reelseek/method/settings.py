@@ -1,20 +1,23 @@
-"""A method is a set of values for the one implementation in this package."""
+"""Define and check a method: a set of values for the one implementation in this package."""
 
 import json
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+import msgspec
+
 from reelseek.errors import UsageError
+from reelseek.method.presets import PRESETS
 
 MAX_PREFIX = 100
 
 
 @dataclass(frozen=True)
 class Method:
-    """The defaults are the paper's. docs/method.md says what each value does."""
+    """Holds the values that define a method. The defaults are the paper's; docs/method.md says what each does."""
 
     signal: Literal["velocity", "cosine", "novelty"] = "velocity"
     wavelet: str | None = "db4"
@@ -47,7 +50,9 @@ class Method:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            _check_type(field.name, getattr(self, field.name), field.type)
+            if isinstance(value := getattr(self, field.name), float):  # msgspec refuses NumPy's subclass of float
+                object.__setattr__(self, field.name, value := float(value))
+            _check_value(field.name, value, field.type)
         rules = {
             "beta must be below 1": self.beta < 1,
             "discount and length_bonus must be at most 1": max(self.discount, self.length_bonus) <= 1,
@@ -71,56 +76,17 @@ class Method:
         return next((name for name, method in METHODS.items() if method == self), "custom")
 
 
-def _check_type(name: str, value: object, kind: Any) -> None:
-    if get_origin(kind) is Literal:
-        valid, wanted = value in get_args(kind), " or ".join(get_args(kind))
-    else:
-        valid = isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (kind is bool)
-        wanted = getattr(kind, "__name__", str(kind))
-    if not valid:
-        raise UsageError(f"method: {name} must be {wanted}, not {value!r}")
+def _check_value(name: str, value: object, kind: Any) -> None:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        wanted = " or ".join(get_args(kind)) if get_origin(kind) is Literal else getattr(kind, "__name__", kind)
+        raise UsageError(f"method: {name} must be {wanted}, not {value!r}") from None
     if isinstance(value, int | float) and not (math.isfinite(value) and value >= 0):
         raise UsageError(f"method: {name} must be 0 or more, not {value!r}")
 
 
-_AUTHORS = Method(
-    floor="absolute", nested=True, frame_level=True, overlap="geometric", normalise="row", cross=0.25, beta=0.5
-)
-_ACTIVITYNET = replace(
-    _AUTHORS, threshold=0, distance=2, frame_k=4, power=2, cross=0.5, node_norm=1, duration=1, moment_norm=0.75, top=3
-)
-
-METHODS = {
-    "default": replace(
-        _ACTIVITYNET,
-        window=768,
-        threshold=1,
-        power=6,
-        segment_k=2,
-        top=1,
-        discount=0.7,
-        length_bonus=0.001,
-        prefix="a video of",
-    ),
-    "paper": Method(),
-    "authors-activitynet": replace(_ACTIVITYNET, max_frames=768),
-    "authors-charades": replace(
-        _AUTHORS, frame_k=2, segment_k=2, temporal=0, tau=0.5, beta=0.3, node_norm=1, duration=2, moment_norm=1
-    ),
-    "authors-tvr": replace(
-        _AUTHORS,
-        wavelet="db8",
-        threshold=2,
-        distance_scale=1,
-        frame_k=4,
-        segment_k=4,
-        node_norm=1.25,
-        duration=0.5,
-        moment_norm=1.5,
-    ),
-    "mean-pool": Method(wavelet=None, beta=0),
-    "frame-max": Method(wavelet=None, beta=0, frame_level=True),
-}
+METHODS = {name: Method(**values) for name, values in PRESETS.items()}
 
 
 def load_method(choice: str | PathLike[str]) -> Method:
