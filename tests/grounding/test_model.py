@@ -79,7 +79,7 @@ def test_an_answer_that_never_ends_is_cut_at_512_tokens_and_all_have_states(tmp_
     model = load_model(ModelSpec.of(folder))
     plain, video = Plain(model, folder), model.prompter.video(clip)
     prompts = [model.prompter.question(query, len(video)) for query in ("a", "a rather longer query")]
-    _, fast = generation.Viewing(model, clip, video, generation.room_for(prompts)).complete(prompts)
+    _, fast = generation.PrefilledVideo(model, clip, video, generation.room_for(prompts)).complete(prompts)
     inputs = plain.inputs(clip, "a rather longer query")
     assert (len(fast.answer.ids), fast.answer.ended) == (512, False)
     assert fast.answer.ids == plain.generate(inputs).ids

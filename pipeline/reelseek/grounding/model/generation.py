@@ -28,7 +28,7 @@ def room_for(prompts: Sequence[list[int]]) -> int:
     return sum(len(prompt) + MAX_NEW_TOKENS for prompt in prompts)
 
 
-class Viewing:
+class PrefilledVideo:
     """A video that the model has seen. `room` is for the largest batch to come."""
 
     def __init__(self, model: LoadedRelease, clip: VideoFrames, video_ids: list[int], room: int) -> None:

@@ -7,7 +7,7 @@ from statistics import fmean
 from reelseek.decoding.decoder import Decoder
 from reelseek.errors import ReelseekError
 from reelseek.grounding.model.frames import VideoFrames, read_clip
-from reelseek.grounding.model.generation import Completion, Viewing, room_for
+from reelseek.grounding.model.generation import Completion, PrefilledVideo, room_for
 from reelseek.grounding.model.loading import LoadedRelease, load_model
 from reelseek.grounding.model.parser import owned_tokens, parse
 from reelseek.grounding.work import Candidate, ModelSpec, Prediction, Question, Unit, failures
@@ -62,10 +62,12 @@ class Grounder:
             batches[-1][question] = prompt
         if not batches:
             return
-        viewing = Viewing(self.model, clip, video_ids, max(room_for(list(batch.values())) for batch in batches))
+        prefilled = PrefilledVideo(
+            self.model, clip, video_ids, max(room_for(list(batch.values())) for batch in batches)
+        )
         for batch in batches:
             for (question, prompt), completion in zip(
-                batch.items(), viewing.complete(list(batch.values())), strict=True
+                batch.items(), prefilled.complete(list(batch.values())), strict=True
             ):
                 try:
                     yield self._predict(unit, question, clip, completion, len(video_ids) + len(prompt))

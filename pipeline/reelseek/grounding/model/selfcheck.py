@@ -65,14 +65,14 @@ def check_grounder(
     spec = ModelSpec.of(model, revision, attention_backend)
     folder = open_release(spec).folder
 
-    from reelseek.grounding.model.generation import Viewing, room_for
+    from reelseek.grounding.model.generation import PrefilledVideo, room_for
     from reelseek.grounding.model.loading import load_model
     from reelseek.grounding.model.plain import Plain
 
     loaded = load_model(spec)
     plain, video_ids = Plain(loaded, folder), loaded.prompter.video(clip)
     prompts = [loaded.prompter.question(query, len(video_ids)) for query in queries]
-    completions = Viewing(loaded, clip, video_ids, room_for(prompts)).complete(prompts)
+    completions = PrefilledVideo(loaded, clip, video_ids, room_for(prompts)).complete(prompts)
     checks: list[QueryCheck] = []
     for query, prompt, completion in zip(queries, prompts, completions, strict=True):
         progress("checking", len(checks), len(queries))
