@@ -28,7 +28,7 @@ from PIL import Image
 import reelseek
 from footage import STYLES, enlarge
 from measure import DATA, REELSEEK, WORK, clocked, describe_machine, heading, row, timed
-from reelseek.search.results import Hit, Moment
+from reelseek.export.results import Hit, Moment
 
 FOLDER = WORK / "web"
 CLIENTS = 32

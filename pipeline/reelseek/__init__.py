@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from reelseek.api import Index
     from reelseek.database.status import Status
     from reelseek.errors import DamagedIndexError, IndexBusyError, QueryCutWarning, ReelseekError, UsageError
+    from reelseek.export.results import Clip, Hit
     from reelseek.grounding.batch.job import ground
-    from reelseek.grounding.results import GroundedHit
     from reelseek.grounding.scoring.evaluation import evaluate_grounding
     from reelseek.grounding.scoring.selection import select
     from reelseek.indexing.report import Report
     from reelseek.method.settings import Method
-    from reelseek.search.results import Clip, Hit
+
+    GroundedHit = Hit
 
 __all__ = [
     "Clip",
@@ -33,7 +34,6 @@ __all__ = [
     "select",
 ]
 _GROUNDING = {
-    "GroundedHit": "results",
     "evaluate_grounding": "scoring.evaluation",
     "ground": "batch.job",
     "select": "scoring.selection",
@@ -52,4 +52,4 @@ def __getattr__(name: str) -> "Any":
         return getattr(import_module("reelseek.errors"), name)
     check_system()
     module = f"reelseek.grounding.{_GROUNDING[name]}" if name in _GROUNDING else "reelseek.api"
-    return getattr(import_module(module), name)
+    return getattr(import_module(module), "Hit" if name == "GroundedHit" else name)

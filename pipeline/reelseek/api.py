@@ -1,4 +1,4 @@
-"""The Python interface."""
+"""Offer an index to Python programs, and through them to the command."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
 
 import pyarrow as pa
 
@@ -18,8 +18,8 @@ from reelseek.database.status import Status, read_status
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import UsageError
 from reelseek.evaluation.collection import Collection
-from reelseek.export.result_files import Retrieved, check_output, write_results
-from reelseek.grounding.results import GROUNDED_SCHEMA, count_failed
+from reelseek.export.result_files import WRITERS, Retrieved, check_output, write_results
+from reelseek.export.results import Clip, Hit, result_schema
 from reelseek.indexing.job import index_sources
 from reelseek.indexing.options import Options
 from reelseek.indexing.removal import Action, remove_videos
@@ -30,22 +30,35 @@ from reelseek.indexing.verification import Verification, verify
 from reelseek.method.settings import Method, load_method
 from reelseek.progress import Progress, silent
 from reelseek.search.queries import QueryInput, as_queries
-from reelseek.search.results import RESULT_SCHEMA, Clip, Hit
-from reelseek.search.searcher import Search
-from reelseek.search.service import Grounding, SearchService, rows_of
+from reelseek.search.service import SearchService
 from reelseek.sources.entries import locate
 from reelseek.storage.addresses import Location, is_remote
 from reelseek.storage.clients import check_reachable
+from reelseek.tracks.search import SearchOptions
 
 if TYPE_CHECKING:
     from reelseek.evaluation.ablation import Ablation, Choice, Choices
     from reelseek.evaluation.comparison import Comparison
-    from reelseek.evaluation.explanation import Explanation
     from reelseek.evaluation.retrieval import RetrievalEvaluation
     from reelseek.search.images import ImageInput
+    from reelseek.tracks.picture.explanation import Explanation
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class EvaluationKeywords(TypedDict, total=False):
+    in_tracks: str | Iterable[str] | None  # the tracks to search; by default all that the index has
+    ground: Location | None  # a CTVG release, which then judges the best videos
+    ground_top: int | None  # how many of them
+    threshold: float | None  # the least confidence of a grounded moment
+
+
+class SearchKeywords(EvaluationKeywords, total=False):
+    top_k: int
+    where: str | None  # a SQL condition on the videos
+    exact: bool  # score every moment in full, where a large index would take a shortcut
+    propagate: bool  # give the same results the slow way, through the stored graphs
 
 
 def _reporting_damage(
@@ -62,7 +75,7 @@ def _reporting_damage(
 
 
 class Index:
-    """A searchable collection of videos in the folder or object-store prefix `path`, which the first `add` creates.
+    """Keeps videos searchable in the folder or object-store prefix `path`, which the first `add` creates.
 
     Each call sees the latest commit, also one made by another process. Calls that take `ray` run on this machine
     if it is None, and otherwise on Ray: "local" starts one, and "auto" or "HOST:PORT" joins a cluster.
@@ -133,30 +146,21 @@ class Index:
         query: str | Floats | Sequence[float] | None = None,
         *,
         image: "ImageInput | None" = None,
-        top_k: int = 10,
-        where: str | None = None,
-        exact: bool = False,
-        ground: Location | None = None,
-        ground_top: int | None = None,
-        threshold: float | None = None,
         progress: Progress = silent,
+        **options: Unpack[SearchKeywords],
     ) -> Sequence[Hit]:
-        """The best videos for a sentence, a query vector or an image, among those that satisfy the SQL `where`.
-
-        `image` is a path, a file's bytes or a PIL image.
-        `exact` scores every moment in full, where a large index would take a shortcut.
-        `ground` names a CTVG release, which then judges the first `ground_top` of them. The hits are `GroundedHit`s.
-        """
-        how = Search(top_k, where, exact), Grounding.of(ground, ground_top, threshold)
+        """Return the best videos for a sentence, a query vector or an image: a path, a file's bytes or a PIL image."""
+        how = SearchOptions.of(**options)
         if image is None:
-            asked, root = as_queries([query]), self._root()
+            asked, searcher = as_queries([query]), self._service.searcher()
         elif query is None:
             from reelseek.search.images import image_query
 
-            asked = image_query(image, (root := self._root()).settings)
+            searcher = self._service.searcher()
+            asked = image_query(image, searcher.picture.settings)
         else:
             raise UsageError("give either a sentence or an image, and not both")
-        return self._service.hits(root, asked, *how, progress)
+        return self._service.hits(searcher, asked, how, progress)
 
     @_reporting_damage
     def export_clips(self, hits: Iterable[Hit], folder: Location, *, progress: Progress = silent) -> list[Clip]:
@@ -167,31 +171,22 @@ class Index:
         from reelseek.export.clips import export_clips
 
         check_reachable(target := locate(folder))
-        hits, videos = list(hits), self._service.searcher(self._root()).videos
-        return export_clips(hits, rows_of(videos, [hit.uri for hit in hits]), target, progress)
+        hits = list(hits)
+        return export_clips(hits, self._service.searcher().rows_by_uri([hit.uri for hit in hits]), target, progress)
 
     @_reporting_damage
     def retrieve(
         self,
         queries: QueryInput,
         *,
-        top_k: int = 10,
-        where: str | None = None,
-        exact: bool = False,
-        propagate: bool = False,
-        ground: Location | None = None,
-        ground_top: int | None = None,
-        threshold: float | None = None,
         ray: str | None = None,
         progress: Progress = silent,
+        **options: Unpack[SearchKeywords],
     ) -> pa.Table:
-        """One result record per query. `queries` is a file, a list, a mapping from ids, a matrix or a table.
-
-        `propagate` gives the same results the slow way, through the stored graphs.
-        """
-        how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
-        batches = self._service.answer(self._root(), as_queries(queries), *how, ray, progress)
-        return pa.Table.from_batches(batches, RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA)
+        """Return one result record per query. `queries` is a file, a list, a mapping from ids, a matrix or a table."""
+        how = SearchOptions.of(**options)
+        batches = self._service.answer(self._service.searcher(), as_queries(queries), how, ray, progress)
+        return pa.Table.from_batches(batches, result_schema(how.ground is not None))
 
     @_reporting_damage
     def retrieve_to(
@@ -199,28 +194,16 @@ class Index:
         queries: QueryInput,
         output: Location,
         *,
-        top_k: int = 10,
-        where: str | None = None,
-        exact: bool = False,
-        propagate: bool = False,
-        ground: Location | None = None,
-        ground_top: int | None = None,
-        threshold: float | None = None,
         ray: str | None = None,
         progress: Progress = silent,
+        **options: Unpack[SearchKeywords],
     ) -> Retrieved:
-        """Like `retrieve`, but streams the records to a .jsonl, .parquet or .csv file."""
-        check_output(target := locate(output), queries)
-        how = Search(top_k, where, exact, propagate), Grounding.of(ground, ground_top, threshold)
-        root, read, failed = self._root(), as_queries(queries), list[int]()
-
-        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
-            failed.append(0 if ground is None else count_failed(batch))
-            return batch
-
-        with closing(self._service.answer(root, read, *how, ray, progress)) as batches:
-            write_results(map(counted, batches), RESULT_SCHEMA if ground is None else GROUNDED_SCHEMA, target)
-        return Retrieved(len(read), target, sum(failed))
+        """Stream the records of `retrieve` to a .jsonl, .parquet or .csv file."""
+        target, how = check_output(output, WRITERS, queries), SearchOptions.of(**options)
+        with closing(
+            self._service.answer(self._service.searcher(), as_queries(queries), how, ray, progress)
+        ) as batches:
+            return write_results(batches, how.ground is not None, target)
 
     @_reporting_damage
     def evaluate(
@@ -230,20 +213,21 @@ class Index:
         query_features: Location | None = None,
         labelled_only: bool = False,
         split_s: float | None = None,
-        ground: Location | None = None,
-        ground_top: int | None = None,
-        threshold: float | None = None,
         progress: Progress = silent,
+        **options: Unpack[EvaluationKeywords],
     ) -> "RetrievalEvaluation":
         """Score search against a file of labels. `query_features` is an HDF5 file that stands in for their text.
 
         With `labelled_only`, videos that no label names are not ranked.
         Videos longer than `split_s`, by default the median of the labelled ones, are also reported apart as long.
         """
+        from reelseek.evaluation.metrics import RANKS
         from reelseek.evaluation.retrieval import evaluate_retrieval
 
-        grounding, collection = Grounding.of(ground, ground_top, threshold), self._collection()
-        return evaluate_retrieval(collection, annotations, query_features, grounding, labelled_only, split_s, progress)
+        how = SearchOptions.of(top_k=RANKS[-1], where=None, exact=True, propagate=False, **options)
+        return evaluate_retrieval(
+            self._collection(), annotations, query_features, how, labelled_only, split_s, progress
+        )
 
     @_reporting_damage
     def ablate(
@@ -274,18 +258,17 @@ class Index:
         query_features: Location | None = None,
         output: Location | None = None,
     ) -> "Explanation":
-        """Each step's numbers for a video_id or path, or for the top hit. `output` is a .png file to draw them in.
+        """Return each step's numbers for a video_id or path, or for the top hit. `output` is a .png to draw them in.
 
         With `query_features`, `query` is the id of a vector in that HDF5 file.
         """
         from reelseek.evaluation.benchmark import stored_queries
-        from reelseek.evaluation.explanation import explain, find_video
-        from reelseek.evaluation.figures import check_figure
+        from reelseek.search.explanation import explain
 
-        target, collection = None if output is None else check_figure(output, video), self._collection()
-        row = None if video is None else find_video(collection, os.fspath(video))
+        target, collection = None if output is None else check_output(output, [".png"], video), self._collection()
+        uri = None if video is None else collection.uri_of(os.fspath(video))
         asked = as_queries([query]) if query_features is None else stored_queries([str(query)], query_features)
-        explanation = explain(collection, asked, row)
+        explanation = explain(self._service, collection.searcher, asked, uri)
         if target is None:
             return explanation
 
@@ -304,17 +287,16 @@ class Index:
         output: Location | None = None,
         progress: Progress = silent,
     ) -> "Comparison":
-        """How this collection differs from that of another index of the same model. `output` is a .png file.
+        """Measure how this collection differs from that of another index of the same model. `output` is a .png file.
 
         `annotations` and `query_features` each list a file for this index and one for the other.
         """
         from reelseek.evaluation.comparison import compare
-        from reelseek.evaluation.figures import check_figure
 
         labels, features = _pair("annotations", annotations), _pair("query features", query_features)
         if any(vectors and not file for file, vectors in zip(labels, features, strict=True)):
             raise UsageError("each file of query features needs a file of annotations")
-        target = None if output is None else check_figure(output, *labels, *features)
+        target = None if output is None else check_output(output, [".png"], *labels, *features)
         collections = self._collection(), (other if isinstance(other, Index) else Index(other))._collection()
         comparison = compare(collections, labels, features, progress)
         if target is not None:
@@ -351,7 +333,7 @@ class Index:
         return verify(self._folder, repair, progress)
 
     def _collection(self) -> Collection:
-        return Collection(self._service, self._root())
+        return Collection(self._service, self._service.searcher())
 
     def _root(self) -> Root:
         return self._service.latest_root()

@@ -35,6 +35,12 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
     return np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
 
 
+def find_sorted(values: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """Return where each wanted value starts among sorted values, and how many times it is there."""
+    starts = np.searchsorted(values, wanted)
+    return starts, np.searchsorted(values, wanted, "right") - starts
+
+
 def run_bounds(values: Ints) -> Ints:
     """Where each run of equal values starts, and then the length."""
     return np.append(np.flatnonzero(np.diff(values, prepend=values[:1] - 1)), len(values))

@@ -15,18 +15,17 @@ from reelseek.database.status import Status
 from reelseek.database.videos import VIDEO_SCHEMA
 from reelseek.evaluation.ablation import Ablation
 from reelseek.evaluation.comparison import Comparison
-from reelseek.evaluation.explanation import Explanation
 from reelseek.evaluation.metrics import RANKING_METRICS, SPAN_METRICS
 from reelseek.evaluation.retrieval import RetrievalEvaluation
+from reelseek.export.results import Clip, Hit, Outcome, result_schema
 from reelseek.grounding.batch.job import GroundReport
 from reelseek.grounding.batch.journal import RunIdentity
-from reelseek.grounding.results import GroundedHit
 from reelseek.grounding.scoring.evaluation import Evaluation
 from reelseek.grounding.scoring.selection import Selection
 from reelseek.indexing.report import Report
 from reelseek.indexing.verification import Verification
 from reelseek.method.settings import METHODS, Method
-from reelseek.search.results import Clip, Hit
+from reelseek.tracks.picture.explanation import Explanation
 from reelseek.tracks.picture.tables import vector_schemas
 
 
@@ -56,9 +55,15 @@ def _table(schema: pa.Schema, note: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "note": note, "columns": columns}
 
 
-def _result(query: Any, results: Any) -> dict[str, Any]:
-    """Return the schema of one query's answer. Only `search --clips` adds the clips."""
-    return _record({"query_id": str, "query": query, "results": results, "clips": list[Clip]}, optional=["clips"])
+def _result(grounded: bool) -> dict[str, Any]:
+    """Return the schema of one query's answer, with the fields of its table. Only `search --clips` adds the clips."""
+    types = {"query_id": str, "query": str if grounded else str | None, "results": list[Hit], "clips": list[Clip]}
+    schema, hit = _record(types, optional=["clips"]), result_schema(grounded).field("results").type.value_type
+    records = schema["$defs"]
+    records["Hit"]["properties"]["grounding"] = msgspec.json.schema(Outcome)  # never null where it is written
+    for name, written in {"Hit": hit, "Moment": hit.field("moments").type.value_type}.items():
+        records[name] = _closed({field: records[name]["properties"][field] for field in written.names})
+    return schema
 
 
 def generate() -> dict[str, str]:
@@ -73,8 +78,8 @@ def generate() -> dict[str, str]:
         "report.schema": _schema(Report),
         "verification.schema": _schema(Verification),
         "status.schema": _schema(Status),
-        "result.schema": _result(str | None, list[Hit]),
-        "grounded-result.schema": _result(str, list[GroundedHit]),
+        "result.schema": _result(grounded=False),
+        "grounded-result.schema": _result(grounded=True),
         "ground-report.schema": _schema(GroundReport),
         "ground-run.schema": _schema(RunIdentity),
         "selection.schema": _schema(Selection),

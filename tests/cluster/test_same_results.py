@@ -16,6 +16,7 @@ from reelseek.database import upkeep
 from reelseek.execution.ray.session import ray_session
 from reelseek.indexing import run
 from reelseek.search import searcher
+from reelseek.tracks.picture import searcher as picture
 from reelseek.tracks.picture import vector_index
 from s3server import free_ports
 
@@ -34,8 +35,9 @@ def test_a_long_video_is_shared_between_the_workers(cluster, tiny_model, tmp_pat
 
 def test_features_give_identical_rankings(cluster, prefix, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "COMMIT_EVERY_S", 0.1)
-    for name, value in {"QUERIES_AT_ONCE": 40, "MOMENTS_PER_TASK": 10, "HITS_PER_TASK": 10}.items():
-        monkeypatch.setattr(searcher, name, value)
+    monkeypatch.setattr(searcher, "QUERIES_AT_ONCE", 40)
+    for name in ("MOMENTS_PER_TASK", "HITS_PER_TASK"):
+        monkeypatch.setattr(picture, name, 10)
     arrays = {f"v{seed}": scenes(seed, 5 + seed % 40) for seed in range(150)} | {"bad": np.full((3, 16), np.nan)}
     file, queries = write_hdf5(tmp_path / "f.h5", arrays), scenes(999, 100)
     local, index = reelseek.Index(tmp_path / "local"), reelseek.Index(f"{prefix}/index")
@@ -54,7 +56,7 @@ def test_workers_build_the_vector_index(cluster, prefix, tmp_path, monkeypatch):
         monkeypatch.setattr(vector_index, name, value)
     monkeypatch.setattr(vector_index, "open_table", None)  # so that the driver cannot
     monkeypatch.setattr(upkeep, "SHARD_BYTES", 1)
-    monkeypatch.setattr(searcher, "NEAREST_FROM_MOMENTS", 0)
+    monkeypatch.setattr(picture, "NEAREST_FROM_MOMENTS", 0)
     index, arrays = reelseek.Index(f"{prefix}/index"), {f"v{seed}": scenes(seed, 50, 64) for seed in range(50)}
     index.add(features=write_hdf5(tmp_path / "f.h5", arrays), ray=cluster.address)
     moments = snapshot(index).moments

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from probes import assert_same_results, snapshot
-from reelseek.search import searcher
-from reelseek.tracks.picture import nearest, prefilters, scoring, vector_index
+from reelseek.tracks.picture import nearest, prefilters, scoring, searcher, vector_index
 
 
 def recall(found, exact):
@@ -60,7 +59,7 @@ def test_a_search_that_the_index_cannot_serve_is_scanned(large, charades, monkey
 def test_a_batch_finds_what_the_exact_scan_does(large, charades, monkeypatch, where):
     monkeypatch.setattr(scoring, "LARGE_FROM_PRODUCTS", 0)
     monkeypatch.setenv("REELSEEK_DEVICE", "cpu")
-    queries, made = charades[1][:1000], spy(monkeypatch, prefilters, "sketch_sieve")
+    queries, made = charades[1][:1000], spy(monkeypatch, prefilters, "sketch_prefilter")
     exact = results(large, queries, where=where, exact=True)
     assert not made
     assert recall(results(large, queries, where=where), exact) >= 0.999
@@ -80,7 +79,7 @@ def test_queries_with_nothing_in_common_lose_nothing(large, monkeypatch, worth):
     monkeypatch.setattr(scoring, "LARGE_FROM_PRODUCTS", 0)
     monkeypatch.setattr(prefilters, "WORTH", worth)
     monkeypatch.setenv("REELSEEK_DEVICE", "cpu")
-    queries, made = np.random.default_rng(0).normal(size=(400, 512)), spy(monkeypatch, prefilters, "sketch_sieve")
+    queries, made = np.random.default_rng(0).normal(size=(400, 512)), spy(monkeypatch, prefilters, "sketch_prefilter")
     assert recall(results(large, queries), results(large, queries, exact=True)) >= 0.999
     assert (made == [None]) == (worth == 0)
 
@@ -89,6 +88,6 @@ def test_a_cpu_without_int8_finds_as_much(large, charades, monkeypatch):
     monkeypatch.setattr(scoring, "LARGE_FROM_PRODUCTS", 0)
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     monkeypatch.setenv("REELSEEK_DEVICE", "cpu")
-    queries, made = charades[1][:1000], spy(monkeypatch, prefilters, "sketch_sieve")
+    queries, made = charades[1][:1000], spy(monkeypatch, prefilters, "sketch_prefilter")
     assert recall(results(large, queries), results(large, queries, exact=True)) >= 0.999
     assert isinstance(made[0], prefilters.Sketch)

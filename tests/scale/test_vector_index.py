@@ -9,8 +9,7 @@ from probes import assert_same_results, searchable, snapshot
 from reelseek.database import upkeep
 from reelseek.execution import processes
 from reelseek.indexing import run
-from reelseek.search import searcher
-from reelseek.tracks.picture import vector_index
+from reelseek.tracks.picture import searcher, vector_index
 
 QUERIES = scenes(0, 200, 64)[::25]
 

@@ -83,5 +83,5 @@ def test_a_damaged_cache_is_made_again_and_a_missing_bank_is_named(videos, tiny_
     reelseek.Index(second := tmp_path / "second").add(videos / "a.mp4", model=tiny_model)
     assert (second / "_banks" / cached.name).read_bytes() == whole
     shutil.rmtree(second / "_banks")
-    with pytest.raises(reelseek.ReelseekError, match=r"cannot read the index's file .*_banks"):
-        reelseek.Index(second).explain("a dog")
+    with pytest.raises(reelseek.ReelseekError, match=r"_banks/.* cannot be read"):
+        reelseek.Index(second).retrieve(["a dog"], propagate=True)

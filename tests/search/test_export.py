@@ -14,9 +14,8 @@ import reelseek
 from counting import RATE, numbers_in, write_counting
 from probes import run, run_json
 from reelseek.export.clips import clip_name
+from reelseek.export.results import Moment, result_schema
 from reelseek.export.spreadsheet import write_csv
-from reelseek.grounding.results import GROUNDED_SCHEMA
-from reelseek.search.results import Moment
 
 
 def frames_of(clip, first=0):
@@ -92,8 +91,10 @@ def test_csv_has_a_row_per_moment_and_no_formula(index, tmp_path):
 def test_grounded_csv_has_both_confidences():
     moment = {"start_s": 1, "end_s": 2, "score": -0.5, "confidence": 0.25}
     hit = {"video_id": "=v", "uri": "/v", "moments": [moment], "confidence": 0.75, "grounding": "grounded"}
-    batch = pa.RecordBatch.from_pylist([{"query_id": "0", "query": "q", "results": [hit]}], GROUNDED_SCHEMA)
-    write_csv([batch], GROUNDED_SCHEMA, file := io.BytesIO())
+    batch = pa.RecordBatch.from_pylist(
+        [{"query_id": "0", "query": "q", "results": [hit]}], result_schema(grounded=True)
+    )
+    write_csv([batch], result_schema(grounded=True), file := io.BytesIO())
     (row,) = read_csv(file.getvalue())
     wanted = {"video_id": "'=v", "confidence": "0.75", "moment_confidence": "0.25", "moment_score": "-0.5"}
     assert {name: row[name] for name in wanted} == wanted

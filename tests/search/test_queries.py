@@ -105,7 +105,7 @@ def test_batches_equal_single_searches_in_every_output(labelled, tmp_path, monke
 
 def test_a_failed_retrieval_leaves_files_as_they_were(labelled, tmp_path):
     (file := tmp_path / "q.jsonl").write_text('{"query": "x"}')
-    with pytest.raises(UsageError, match="would overwrite the queries"):
+    with pytest.raises(UsageError, match="would overwrite the input"):
         labelled.retrieve_to(file, file)
     with pytest.raises(UsageError, match="wrong filter"):
         labelled.retrieve_to(["x"], file, where="nonsense")

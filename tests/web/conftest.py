@@ -12,6 +12,7 @@ import reelseek
 from counting import write_counting
 from probes import wait_for
 from reelseek.search.service import SearchService
+from reelseek.tracks.search import SearchOptions
 from reelseek.web.access import Access
 from reelseek.web.app import create_app
 
@@ -20,11 +21,13 @@ TOKEN = "the-token-of-the-tests"
 
 
 @contextmanager
-def serving(index, access=None, grounding=None):
+def serving(index, access=None, **grounding):
     """A client of a real server on loopback. It carries the token, unless the test brings its own `access`."""
     headers = {} if access else {"Authorization": f"Bearer {TOKEN}"}
     app = create_app(
-        SearchService(str(index.path)), access or Access.of("localhost", "127.0.0.1", [], TOKEN), grounding
+        SearchService(str(index.path)),
+        access or Access.of("localhost", "127.0.0.1", [], TOKEN),
+        SearchOptions(**grounding),
     )
     server = uvicorn.Server(uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:

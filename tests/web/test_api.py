@@ -15,6 +15,7 @@ import reelseek
 from footage import scenes, write_hdf5, write_video
 from probes import run, snapshot, start
 from reelseek.database.videos import VideoRow, schema_for, to_table
+from reelseek.export.results import to_records
 from reelseek.search.filters import matching_rows
 from reelseek.search.service import SearchService
 from reelseek.web.forms import Scope
@@ -31,7 +32,7 @@ def names(response):
 
 def test_answers_are_those_of_python(client, library, ids):
     answer = client.get("/api/search", params={"q": "bars", "top_k": 5}).json()
-    assert as_in_python(answer) == [asdict(hit) for hit in library.search("bars", top_k=5)]
+    assert as_in_python(answer) == to_records(library.search("bars", top_k=5))
     assert all(hit["id"] == ids[hit["video_id"]] and "grounding" not in hit for hit in answer["results"])
     batch = client.post("/api/retrieve", json={"queries": ["bars", "a dog"], "top_k": 3, "min_duration_s": 5}).json()
     assert batch["records"] == library.retrieve(["bars", "a dog"], top_k=3, where="duration_s >= 5").to_pylist()

@@ -11,7 +11,6 @@ import reelseek
 from counting import COLOURS, RATE, number_in, numbers_in, write_counting
 from footage import write_video
 from probes import wait_for
-from reelseek.search.service import Grounding
 from reelseek.web.access import Access
 
 expect.set_options(timeout=30_000)
@@ -283,7 +282,7 @@ def test_a_token_is_asked_for_or_taken_from_the_link(visit, serve, library):
 def test_the_slider_needs_no_new_model_run(visit, serve, index, release, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("REELSEEK_PRECISION", "float32")
-    client = serve(index, grounding=Grounding.of(release, 2, None))
+    client = serve(index, ground=release, ground_top=2)
     page, asked = visit(client, "?q=dog"), []
     with page.expect_response(lambda response: "ground=true" in response.url, timeout=120_000) as response:
         page.get_by_label("Ground the best videos").click()

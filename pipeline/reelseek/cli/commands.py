@@ -14,13 +14,12 @@ from reelseek.cli import display
 from reelseek.cli.bars import progress_bars
 from reelseek.cli.common import DONE, SOME_FAILED, given
 from reelseek.errors import UsageError
-from reelseek.grounding.results import GroundedHit
+from reelseek.export.results import Hit, to_records
 from reelseek.indexing.report import Report
 from reelseek.progress import silent
-from reelseek.search.results import Hit
 from reelseek.sources.entries import printable
 
-ASKING = ("top_k", "where", "exact", "ground", "ground_top", "threshold")
+SEARCH_OPTIONS = ("top_k", "where", "exact", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")
 
 
@@ -33,7 +32,7 @@ def _code(report: Report) -> int:
 
 
 def _record(query: str | None, hits: Sequence[Hit]) -> dict[str, object]:
-    return {"query_id": "0", "query": query and printable(query), "results": [asdict(hit) for hit in hits]}
+    return {"query_id": "0", "query": query and printable(query), "results": to_records(hits)}
 
 
 def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int:
@@ -60,7 +59,7 @@ def search(arguments: Namespace) -> int:
     if not arguments.text and arguments.image is None:
         raise UsageError("give a sentence to search for, or --image FILE")
     with progress_bars() if arguments.ground or exporting else nullcontext(silent) as progress:
-        hits = index.search(text, **given(arguments, *ASKING, "image"), progress=progress)
+        hits = index.search(text, **given(arguments, *SEARCH_OPTIONS, "image"), progress=progress)
         clips = index.export_clips(hits, arguments.clips, progress=progress) if exporting else []
     if arguments.json:
         print(json.dumps(_record(text, hits) | ({"clips": list(map(asdict, clips))} if exporting else {})))
@@ -68,12 +67,12 @@ def search(arguments: Namespace) -> int:
         display.show_hits(hits, filtered=bool(arguments.where))
         if exporting:
             display.show_clips(clips, arguments.clips)
-    ungrounded = any(isinstance(hit, GroundedHit) and hit.grounding_error for hit in hits)
+    ungrounded = any(hit.grounding_error for hit in hits)
     return SOME_FAILED if ungrounded or any(clip.error for clip in clips) else DONE
 
 
 def retrieve(arguments: Namespace) -> int:
-    options = given(arguments, *ASKING, "propagate", "ray")
+    options = given(arguments, *SEARCH_OPTIONS, "propagate", "ray")
     with progress_bars() as progress:
         written = open_index(arguments).retrieve_to(arguments.queries, arguments.output, **options, progress=progress)
     if arguments.json:

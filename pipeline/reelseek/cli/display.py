@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from reelseek.cli.terminal import inert
 from reelseek.database.runs import Failure, RunRecord
 from reelseek.database.status import Status
-from reelseek.grounding.results import GroundedHit, GroundedMoment
+from reelseek.export.clock import clock
+from reelseek.export.results import Clip, Hit, Moment
 from reelseek.indexing.report import Report, spell_passed_over
 from reelseek.indexing.verification import Verification
-from reelseek.search.results import Clip, Hit, Moment
 
 FAILURES_IN_A_REPORT = 20
 RUNS_IN_A_STATUS = 5
@@ -27,12 +27,6 @@ def length(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.{1 if seconds < 10 else 0}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
-
-
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
-    return f"{lead}:{tenths / 10:04.1f}"
 
 
 def _short(uri: str) -> str:
@@ -64,20 +58,15 @@ def show_names(uris: Sequence[str], prefix: str = "") -> None:
 def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
     if not hits:
         return say("No video satisfies the filter." if filtered else "The index holds no videos.")
-    grounded = [hit for hit in hits if isinstance(hit, GroundedHit)]
-    if all(hit.weak for hit in hits) and not any(hit.grounding == "grounded" for hit in grounded):
+    if all(hit.weak for hit in hits) and not any(hit.grounding == "grounded" for hit in hits):
         say("Nothing matches well. These are the nearest:")
-    rows = [["#", "score", "video", "moments, best first"]]
+    rows = [["#", "score", *(["grounding"] if hits[0].grounding else []), "video", "moments, best first"]]
     for rank, hit in enumerate(hits, 1):
         name = _short(hit.uri) + ("" if hit.video_id in hit.uri else f" ({hit.video_id})")
         score = f"{hit.score:.3f}" + (" weak" if hit.weak else "")
-        rows.append([str(rank), score, name, "  ".join(map(_span, hit.moments))])
-    for row, verdict in zip(
-        rows, ["grounding", *(hit.grounding for hit in grounded)] if grounded else [], strict=False
-    ):
-        row.insert(2, verdict)
+        rows.append([str(rank), score, *filter(None, [hit.grounding]), name, "  ".join(map(_span, hit.moments))])
     table(rows)
-    return _failures([Failure(hit.uri, hit.grounding_error) for hit in grounded if hit.grounding_error])
+    return _failures([Failure(hit.uri, hit.grounding_error) for hit in hits if hit.grounding_error])
 
 
 def show_clips(clips: Sequence[Clip], folder: str) -> None:
@@ -90,7 +79,7 @@ def show_clips(clips: Sequence[Clip], folder: str) -> None:
 
 
 def _span(moment: Moment | Clip) -> str:
-    confidence = moment.confidence if isinstance(moment, GroundedMoment) else None
+    confidence = moment.confidence if isinstance(moment, Moment) else None
     return f"{clock(moment.start_s)}-{clock(moment.end_s)}" + ("" if confidence is None else f" ({confidence:.2f})")
 
 

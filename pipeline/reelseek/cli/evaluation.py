@@ -1,4 +1,4 @@
-"""The commands that measure and explain retrieval: their grammar, and a function for each."""
+"""Define and run the commands that measure and explain retrieval."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -12,7 +12,7 @@ LABEL_OPTIONS = ("query_features", "labelled_only", "split_s")
 
 
 def add_evaluation(command: Command) -> None:
-    """`command` adds a subject under `evaluate`."""
+    """Add the subject `retrieval` under `evaluate`."""
     parser = command("retrieval", "score search against labelled queries")
     _add_labels(parser)
     add_grounding(parser)
@@ -20,7 +20,7 @@ def add_evaluation(command: Command) -> None:
 
 
 def add_commands(command: Command) -> None:
-    """Each command sets `run` to its function."""
+    """Add the commands, each of which sets `run` to its function."""
     ablating = command("ablate", "measure what each part of a method adds, from the stored frames")
     _add_labels(ablating)
     ablating.add_argument("--base", metavar="NAME|FILE", help="the method to vary (default: the index's)")

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
-from reelseek.cli.display import FAILURES_IN_A_REPORT, clock, counted, length, say, table
+from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, length, say, table
 from reelseek.evaluation.ablation import Ablation, MethodRow, Row
 from reelseek.evaluation.comparison import Comparison
-from reelseek.evaluation.explanation import Explanation
 from reelseek.evaluation.metrics import IOUS, RANKS, Subset, corpus_name
 from reelseek.evaluation.retrieval import RetrievalEvaluation
+from reelseek.export.clock import clock
+from reelseek.tracks.picture.explanation import Explanation
 
 
 def _queries(count: int) -> str:

@@ -1,4 +1,4 @@
-"""The `serve` command: its grammar, and its function."""
+"""Define the `serve` command's arguments, and run it."""
 
 import json
 from argparse import Namespace
@@ -9,7 +9,7 @@ from reelseek.errors import ReelseekError
 
 
 def add_commands(command: Command) -> None:
-    """The command sets `run` to its function."""
+    """Add the command, which sets `run` to its function."""
     parser = command("serve", "search and watch in a browser, and answer programs over HTTP")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default 127.0.0.1)")
     parser.add_argument("--port", type=int, default=8300, metavar="N", help="default 8300; 0 takes any free port")

@@ -1,4 +1,4 @@
-"""What each part of a method adds: one table of methods, and one of ways to choose a span."""
+"""Measure what each part of a method adds: one table of methods, and one of ways to choose a span."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,7 @@ Choices: TypeAlias = Choice | Iterable[Choice] | Mapping[str, Choice]
 
 @dataclass(frozen=True)
 class Row:
-    """Percentages, and their differences from the table's first row."""
+    """Holds percentages, and their differences from the table's first row."""
 
     name: str
     metrics: dict[str, float]

@@ -1,4 +1,4 @@
-"""Labels matched to an index: each query's vector, and the videos and intervals that are right for it."""
+"""Match labels to an index: each query's vector, and the videos and intervals that are right for it."""
 
 import math
 import os
@@ -13,10 +13,11 @@ from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import Label, video_names
 from reelseek.grounding.intervals import Interval, iou
 from reelseek.progress import Progress
-from reelseek.search.queries import Queries, as_queries
+from reelseek.search.queries import as_queries
 from reelseek.sources.features import is_hdf5
 from reelseek.storage.addresses import Location
 from reelseek.tabular.headings import QUERY
+from reelseek.tracks.search import Queries
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Benchmark:
 
     @property
     def videos(self) -> list[str]:
-        """The video that each query is resampled with."""
+        """Return the video that each query is resampled with."""
         return [next(iter(label.videos)) for label in self.labels]
 
     @property
@@ -46,32 +47,32 @@ class Benchmark:
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
-        """Each query's number with the row of each video in which it has intervals."""
+        """Return each query's number with the row of each video in which it has intervals."""
         return [(number, row) for number, truth in enumerate(self.truth) for row, at in truth.items() if at]
 
     def rank(self, number: int, rows: Iterable[int]) -> float:
-        """The place of the first correct video, from 1. Infinite if there is none."""
-        return next((place for place, row in enumerate(rows, 1) if row in self.truth[number]), math.inf)
+        """Return the rank of the first correct video, from 1. Infinite if there is none."""
+        return next((rank for rank, row in enumerate(rows, 1) if row in self.truth[number]), math.inf)
 
     def overlap(self, number: int, row: int, span: Interval) -> float:
-        """The IoU with the nearest of the query's intervals in that video."""
+        """Return the IoU with the nearest of the query's intervals in that video."""
         intervals = self.truth[number].get(row, []) if span[0] < span[1] else []
         return max((iou(span, interval) for interval in intervals), default=0.0)
 
     def overlaps(self, spans: Floats) -> Floats:
-        """Each query's IoU, from a start, end and score for each of `pairs`. Of several, the best score counts.
+        """Return each query's IoU, from a start, end and score for each of `pairs`. Of several, the best score counts.
 
         It is NaN for a query with no intervals, and 0 for one whose video is missing.
         """
         found, pairs = np.where(self.timed, 0.0, np.nan), self.pairs
-        for place in np.argsort(-spans[:, 2], kind="stable")[::-1]:
-            (number, row), (start_s, end_s) = pairs[place], spans[place, :2].round(3)
+        for position in np.argsort(-spans[:, 2], kind="stable")[::-1]:
+            (number, row), (start_s, end_s) = pairs[position], spans[position, :2].round(3)
             found[number] = self.overlap(number, row, (start_s, end_s))
         return found
 
 
 def queries_of(labels: list[Label], features: Location | None) -> Queries:
-    """Their sentences, or their vectors in an HDF5 file."""
+    """Return the labels' sentences, or their vectors in an HDF5 file."""
     ids = [label.id for label in labels]
     if features is not None:
         return stored_queries(ids, features)
@@ -86,11 +87,11 @@ def stored_queries(ids: list[str], features: Location) -> Queries:
     if not is_hdf5(os.fspath(features)):
         raise UsageError(f"query features must be an HDF5 file (.h5) with a vector per query id, not {features}")
     stored = as_queries(features)
-    places = {query_id: place for place, query_id in enumerate(stored.ids)}
-    if absent := [query_id for query_id in ids if query_id not in places]:
+    positions = {query_id: position for position, query_id in enumerate(stored.ids)}
+    if absent := [query_id for query_id in ids if query_id not in positions]:
         raise ReelseekError(
             f"{features} has no vector for {len(absent):,} of the {len(ids):,} queries, such as '{absent[0]}'; "
             f"its ids look like '{stored.ids[0]}'"
         )
     assert stored.vectors is not None
-    return Queries(ids, vectors=stored.vectors[[places[query_id] for query_id in ids]], backbone=stored.backbone)
+    return Queries(ids, vectors=stored.vectors[[positions[query_id] for query_id in ids]], backbone=stored.backbone)

@@ -1,41 +1,39 @@
-"""An index's searchable videos, and the ways to ask about particular ones."""
+"""Find particular videos in an index, and search among them."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints
-from reelseek.database.root import Root
-from reelseek.errors import QueryCutWarning, ReelseekError
+from reelseek.errors import ReelseekError, UsageError
 from reelseek.method.settings import Method
 from reelseek.progress import Progress, silent
-from reelseek.search.queries import Queries
-from reelseek.search.searcher import QUERIES_AT_ONCE, Search
-from reelseek.search.service import Grounding, SearchService
+from reelseek.search.filters import one_of
+from reelseek.search.searcher import QUERIES_AT_ONCE, Searcher, report_cut
+from reelseek.search.service import SearchService
 from reelseek.sources.entries import to_uri
 from reelseek.sources.listed_paths import spellings
 from reelseek.tabular import Record
-from reelseek.tracks.picture.scoring import encode_texts
-from reelseek.tracks.picture.spans import find_hit_spans
+from reelseek.tracks.search import Queries, SearchOptions
+
+NAMED_IN_AN_ERROR = 5
 
 
 class Collection:
-    """A video is known by its row. Rows are in the order in which search breaks ties."""
+    """Holds one commit's videos, or those with `video_ids`. Each is known by its row, in the order that breaks ties."""
 
-    def __init__(self, service: SearchService, root: Root, video_ids: list[str] | None = None) -> None:
-        """With `video_ids`, the other videos take no part."""
-        searcher = service.searcher(root)
-        self.snapshot, self.settings, self._service = searcher.snapshot, root.settings, service
-        videos = searcher.videos
-        self._where = None if video_ids is None else _one_of("video_id", video_ids)
+    def __init__(self, service: SearchService, searcher: Searcher, video_ids: list[str] | None = None) -> None:
+        self._service, self.searcher, videos = service, searcher, searcher.videos
+        self.folder, self.snapshot, self.settings = service.folder, searcher.picture.snapshot, searcher.picture.settings
+        self._where = None if video_ids is None else one_of("video_id", video_ids)
         if video_ids is not None:
             videos = videos.filter(pc.field("video_id").isin(video_ids))
         if not len(videos):
-            raise ReelseekError(f"the index at {self.snapshot.folder} holds no videos")
+            raise ReelseekError(f"the index at {self.folder} holds no videos")
         self.videos = videos
         self.keys: Ints = self.videos["video_key"].to_numpy()
         self.durations_s: Floats = self.videos["duration_s"].to_numpy()
@@ -54,8 +52,17 @@ class Collection:
         return tables
 
     def find(self, name: str) -> list[int]:
-        """The videos with this video_id; or else with this URI, file name or path, in any of its spellings."""
+        """Return the videos with this video_id; or else with this URI, file name or path, in any of its spellings."""
         return next(filter(None, map(self._find, spellings(name))), [])
+
+    def uri_of(self, name: str) -> str:
+        """Return the URI of the one video that has this name."""
+        if not (uris := [self.uris[row] for row in self.find(name)]):
+            raise ReelseekError(f"the index holds no video with the video_id, path or file name '{name}'")
+        if len(uris) > 1:
+            some = ", ".join(uris[:NAMED_IN_AN_ERROR])
+            raise UsageError(f"{len(uris)} videos are named '{name}'; give the path of one, such as {some}")
+        return uris[0]
 
     def _find(self, name: str) -> list[int]:
         by_id, by_uri, by_file = self._rows_by_name
@@ -65,13 +72,13 @@ class Collection:
         return by_uri.get(to_uri(os.path.join(os.path.realpath(folder), file)), [])
 
     def only(self, names: Sequence[str]) -> "Collection":
-        """These videos, and any that share a video_id with them."""
+        """Return these videos, and any that share a video_id with them."""
         if not (rows := [row for name in names for row in self.find(name)]):
             raise ReelseekError(f"the index holds none of the labelled videos, such as '{names[0]}'")
-        return Collection(self._service, self.snapshot.root, self.videos["video_id"].take(rows).unique().to_pylist())
+        return Collection(self._service, self.searcher, self.videos["video_id"].take(rows).unique().to_pylist())
 
     def frames(self, rows: Iterable[int]) -> Iterator[tuple[list[int], Floats, Floats]]:
-        """The times and vectors of these videos, one at a time. Copies of a file come together."""
+        """Yield the times and vectors of these videos, one at a time. Copies of a file come together."""
         sharing: dict[int, list[int]] = {}
         for row in rows:
             sharing.setdefault(int(self.keys[row]), []).append(row)
@@ -79,47 +86,28 @@ class Collection:
             yield sharing[key], times_s, vectors
 
     def encode(self, queries: Queries, progress: Progress = silent, method: Method | None = None) -> Floats:
-        """As an index with this method would; by default, as this one does."""
-        prefix = (method or self.settings.method).prefix
-        queries.check_model(self.settings.model, self.settings.width)
+        """Return the vectors that an index with this method would search with; by default, this index's."""
+        self.searcher.picture.check(queries)
         if queries.vectors is not None:
             return queries.vectors
-        assert queries.texts
-        parts, cut = [], 0
+        parts, cut = [], dict[str, int]()
         for at in range(0, len(queries), QUERIES_AT_ONCE):
             progress("Encoding queries", at, len(queries))
-            texts = queries.texts[at : at + QUERIES_AT_ONCE]
-            vectors, too_long, limit = encode_texts(texts, self.settings, prefix, False)
+            vectors, too_long = self.searcher.picture.encode(queries[at : at + QUERIES_AT_ONCE], method=method)
             parts.append(vectors)
-            cut += len(too_long)
-        if cut:
-            which = "the query was" if len(queries) == 1 else f"{cut:,} of the queries were"
-            warnings.warn(f"{which} cut to the {limit} tokens that the model reads", QueryCutWarning, stacklevel=2)
+            cut |= too_long
+        report_cut(cut, queries)
         return np.concatenate(parts)
 
     def search(
-        self,
-        queries: Queries,
-        top_k: int,
-        only: int | None = None,
-        grounding: Grounding | None = None,
-        progress: Progress = silent,
+        self, queries: Queries, options: SearchOptions, only: int | None = None, progress: Progress = silent
     ) -> Iterator[list[Record]]:
-        """Each query's hits, as `retrieve --exact` gives them: among all videos, or in `only` that one."""
-        where = self._where if only is None else _one_of("uri", [self.uris[only]])
-        for batch in self._service.answer(
-            self.snapshot.root, queries, Search(top_k, where, exact=True), grounding, None, progress
-        ):
+        """Yield each query's hits among all the videos, or in `only` that one."""
+        where = self._where if only is None else one_of("uri", [self.uris[only]])
+        for batch in self._service.answer(self.searcher, queries, replace(options, where=where), progress=progress):
             yield from (hits.as_py() for hits in batch["results"])
 
     def best_spans(self, vectors: Floats, pairs: Sequence[tuple[int, int]]) -> Floats:
-        """[pairs, 3]: the start, end and score of search's best span, for each query's number and video's row."""
+        """Return the start, end and score of search's best span, for each pair of a query's number and a row."""
         numbers, rows = np.array(pairs, int).reshape(-1, 2).T
-        order, spans = np.argsort(self.keys[rows], kind="stable"), np.empty((len(pairs), 3))
-        hits = self.keys[rows[order]], self.durations_s[rows[order]], numbers[order]
-        spans[order] = find_hit_spans(hits, self.snapshot, vectors)[0][:, 0]
-        return spans
-
-
-def _one_of(column: str, values: Sequence[str]) -> str:
-    return "{} IN ('{}')".format(column, "','".join(value.replace("'", "''") for value in values))
+        return self.searcher.picture.spans(vectors, numbers, self.videos, rows)[0][:, 0]

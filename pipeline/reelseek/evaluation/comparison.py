@@ -1,4 +1,4 @@
-"""How two collections differ, as their model sees them."""
+"""Measure how two collections differ, as their model sees them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Similarities:
-    """Of queries to the best frame of their own video, and of other videos."""
+    """Holds the cosines of queries to the best frame of their own video, and of other videos."""
 
     matching: Spread
     non_matching: Spread
@@ -74,7 +74,7 @@ def compare(
     edges = np.histogram_bin_edges(np.concatenate(values), BINS) if values else np.zeros(0)
     sides = []
     for collection, benchmark, pair in zip(collections, benchmarks, found, strict=True):
-        folder, method = collection.snapshot.folder, collection.settings.method.name
+        folder, method = collection.folder, collection.settings.method.name
         missing = benchmark.missing_videos if benchmark else []
         sides.append(Side(folder, len(collection), method, missing, _summary(*pair, edges) if pair else None))
         if benchmark and not pair:
@@ -92,13 +92,12 @@ def compare(
 
 
 def _check_alike(first: Collection, second: Collection) -> list[str]:
-    """Refuses two models, and returns notes on lesser differences."""
+    """Refuse two models, and return notes on lesser differences."""
     a, b = first.settings, second.settings
     same = a.model_digest == b.model_digest if a.model_digest and b.model_digest else a.model == b.model
     if not same or a.width != b.width:
         described = " and ".join(
-            f"{c.snapshot.folder} has model {c.settings.model or 'unnamed'} ({c.settings.width} wide)"
-            for c in (first, second)
+            f"{c.folder} has model {c.settings.model or 'unnamed'} ({c.settings.width} wide)" for c in (first, second)
         )
         weights = ", with other weights" if (a.model, a.width) == (b.model, b.width) else ""
         raise ReelseekError(f"vectors of different models cannot be compared: {described}{weights}")
@@ -120,12 +119,12 @@ def _benchmark(
     if annotations is None:
         return None
     labels = read_labels(annotations)
-    labels = [labels[place] for place in _some(len(labels), SAMPLES)]
+    labels = [labels[position] for position in _some(len(labels), SAMPLES)]
     return Benchmark.of(labels, queries_of(labels, features), collection, progress)
 
 
 def _sample_videos(collection: Collection, progress: Progress) -> tuple[Sample, Sample]:
-    """Frames, drawn evenly from all; and from each video as many segments as frames, if it has so many."""
+    """Draw frames evenly from all, and from each video as many segments as frames, if it has so many."""
     counts, method = collection.videos["frame_count"].to_numpy(), collection.settings.method
     drawn = np.array(_some(int(counts.sum()), SAMPLES))
     owners = np.searchsorted(counts.cumsum(), drawn, side="right")
@@ -164,7 +163,7 @@ def _similarities(collection: Collection, benchmark: Benchmark) -> tuple[Floats,
 
 
 def _summary(matching: Floats, non_matching: Floats, edges: Floats) -> Similarities:
-    """`non_matching` is sorted."""
+    """Summarise the cosines, of which `non_matching` must be sorted."""
 
     def spread(values: Floats) -> Spread:
         return Spread(len(values), float(values.mean()), float(values.std()), np.histogram(values, edges)[0].tolist())

@@ -10,11 +10,12 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from reelseek.errors import BadVideoError
-from reelseek.evaluation.explanation import Explanation, best_per_slot
 from reelseek.evaluation.figures import BLUE, GREY, ORANGE, new_figure, shortened
 from reelseek.evaluation.thumbnails import Thumbnail, read_thumbnails
+from reelseek.export.clock import clock
 from reelseek.method.timing import CLOCK_SLACK_S
 from reelseek.tabular import Record
+from reelseek.tracks.picture.explanation import Explanation, best_per_slot
 
 THUMBNAILS = 9
 WIDTH = 13.0  # inches
@@ -24,7 +25,7 @@ COLOURS = "viridis"
 
 
 def draw_explanation(explanation: Explanation, video: Record, target: str) -> Explanation:
-    """`video` is its row of the videos table. If it gives no thumbnails, the result has a note that says why."""
+    """Draw it, given the video's row. If the video gives no thumbnails, the result has a note that says why."""
     try:
         thumbnails = read_thumbnails(video, _thumbnail_times(explanation))
     except BadVideoError as error:
@@ -56,12 +57,6 @@ def _thumbnail_times(explanation: Explanation) -> list[float]:
     return times_s[best_per_slot(times_s, values, explanation.duration_s, THUMBNAILS)].tolist()
 
 
-def _clock(seconds: float, tenths: bool = False) -> str:
-    minutes, rest = divmod(round(seconds, 1) if tenths else int(seconds), 60)
-    lead = f"{minutes // 60:.0f}:{minutes % 60:02.0f}" if minutes >= 60 else f"{minutes:.0f}"
-    return f"{lead}:{rest:04.1f}" if tenths else f"{lead}:{rest:02.0f}"
-
-
 def _draw_strip(axes: Axes, explanation: Explanation, thumbnails: list[Thumbnail]) -> None:
     axes.set_axis_off()
     if not thumbnails:
@@ -72,7 +67,7 @@ def _draw_strip(axes: Axes, explanation: Explanation, thumbnails: list[Thumbnail
         slot = min(int((time_s + 0.002) / explanation.duration_s * THUMBNAILS), THUMBNAILS - 1)
         picture = axes.inset_axes(((slot + 0.03) / THUMBNAILS, 0.17, 0.94 / THUMBNAILS, 0.83), xticks=[], yticks=[])
         picture.imshow(pixels)
-        picture.set_xlabel(_clock(time_s, tenths=True), fontsize=8, labelpad=2)
+        picture.set_xlabel(clock(time_s), fontsize=8, labelpad=2)
         shown_s = time_s + CLOCK_SLACK_S  # spans are rounded to a millisecond
         ranks = [rank for rank, span in enumerate(explanation.moments) if span.start_s <= shown_s < span.end_s]
         picture.spines[:].set(visible=bool(ranks), color=ORANGE, linewidth=3 if 0 in ranks else 1.2)
@@ -90,7 +85,7 @@ def _draw_signal(axes: Axes, explanation: Explanation) -> None:
 
 
 def _draw_levels(axes: Axes, explanation: Explanation, scores: Literal["before", "after"]) -> None:
-    """Each panel has its own scale, since propagation changes the scores' range."""
+    """Draw the segments' scores. Each panel has its own scale, since propagation changes the scores' range."""
     levels = [(row, level) for window in explanation.windows for row, level in enumerate(window.levels)]
     values = np.concatenate([getattr(level, scores) for _, level in levels])
     norm = Normalize(values.min() - 0.002, values.max() + 0.002)
@@ -127,7 +122,7 @@ def _draw_spans(axes: Axes, explanation: Explanation) -> None:
     for rank, span in enumerate(explanation.moments):
         alpha, length_s = 0.5 if rank else 1, span.end_s - span.start_s
         axes.barh(rank, length_s, 0.7, span.start_s, color=ORANGE, edgecolor=ORANGE, alpha=alpha)
-        text = f" {_clock(span.start_s, True)} to {_clock(span.end_s, True)}, score {span.score:.3f} "
+        text = f" {clock(span.start_s)} to {clock(span.end_s)}, score {span.score:.3f} "
         room_after = span.end_s < 0.78 * explanation.duration_s
         room_before = span.start_s > 0.22 * explanation.duration_s
         at_s, side = (span.end_s, "left") if room_after else (span.start_s, "right" if room_before else "left")
@@ -142,5 +137,5 @@ def _mark_time(axes: Axes, explanation: Explanation) -> None:
     step_s = next((step for step in TICKS_S if duration_s / step <= 14), 3600 * np.ceil(duration_s / 3600 / 14))
     axes.set_xlim(0, duration_s)
     axes.xaxis.set_major_locator(MultipleLocator(step_s))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: _clock(seconds, tenths=step_s < 1)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds, tenths=step_s < 1)))
     axes.set_xlabel("time" + (f"; dotted lines part the {windows} windows, each with its own graph" * (windows > 1)))

@@ -1,15 +1,11 @@
-"""What the figures share: their look, and how they are saved."""
+"""Give the figures one look, and save them."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reelseek.errors import UsageError
 from reelseek.export.result_files import open_output
-from reelseek.sources.entries import locate
-from reelseek.storage.clients import check_reachable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,19 +23,9 @@ STYLE: Any = {
 }
 
 
-def check_figure(output: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> str:
-    """Its location."""
-    if not (target := locate(output)).lower().endswith(".png"):
-        raise UsageError(f"the output must be a .png file, not {output}")
-    if any(given and os.path.realpath(target) == os.path.realpath(locate(given)) for given in inputs):
-        raise UsageError(f"the output would overwrite the input {output}")
-    check_reachable(target)
-    return target
-
-
 @contextmanager
 def new_figure(target: str, width: float, height: float) -> Iterator["Figure"]:
-    """Saved when the block ends. It needs no display, and the caller's matplotlib settings play no part."""
+    """Give a figure, and save it when the block ends. It needs no display, and ignores the caller's settings."""
     from matplotlib import style
     from matplotlib.figure import Figure
 

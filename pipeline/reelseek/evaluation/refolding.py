@@ -22,11 +22,11 @@ from reelseek.method.settings import METHODS, Method
 from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 from reelseek.parallel import in_order, single_threaded_blas, usable_cores
 from reelseek.progress import Progress
-from reelseek.search.queries import Queries
 from reelseek.tracks.picture.banks import to_bank
 from reelseek.tracks.picture.index_model import encoded_bank, with_bank
 from reelseek.tracks.picture.tables import to_shard, to_tables, vector_schemas
 from reelseek.tracks.ranking import Candidates, merge_ranks, rank_videos, read_ranks
+from reelseek.tracks.search import Queries
 
 FRAMES_AT_ONCE = 4096  # in whole videos, so a longer video comes alone
 PAPER_SPAN = "the paper's best interval"

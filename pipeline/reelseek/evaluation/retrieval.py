@@ -1,6 +1,6 @@
 """Score what search answers against labels."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import RANKS, ByLength
 from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 from reelseek.progress import Progress
-from reelseek.search.queries import Queries
-from reelseek.search.service import Grounding
 from reelseek.storage.addresses import Location
 from reelseek.tabular import Record
+from reelseek.tracks.search import Queries, SearchOptions
 
 Judged = dict[tuple[int, int], Record]  # grounded hits, by query's number and video's row
 
@@ -31,7 +30,7 @@ class QueryOutcome:
 
 @dataclass(frozen=True)
 class RetrievalEvaluation:
-    """Metrics are percentages. Those of spans are over the queries that have intervals."""
+    """Holds the metrics as percentages. Those of spans are over the queries that have intervals."""
 
     metrics: dict[str, float]
     intervals_95: Bounds | None  # from resampling whole videos, so none for a single video
@@ -48,7 +47,7 @@ class RetrievalEvaluation:
     per_query: list[QueryOutcome]
 
     def record(self) -> dict[str, Any]:
-        """As `--json` prints it, with the metrics at the top level."""
+        """Return it as `--json` prints it, with the metrics at the top level."""
         fields = asdict(self)
         return fields.pop("metrics") | fields
 
@@ -57,22 +56,22 @@ def evaluate_retrieval(
     collection: Collection,
     annotations: Location,
     features: Location | None,
-    grounding: Grounding | None,
+    options: SearchOptions,
     labelled_only: bool,
     split_s: float | None,
     progress: Progress,
 ) -> RetrievalEvaluation:
     metrics.check_split(split_s)
-    if grounding and features is not None:
+    if (grounded := options.ground is not None) and features is not None:
         raise UsageError("grounding needs the queries' text: leave out --query-features")
     labels = read_labels(annotations)
     collection = collection.only(video_names(labels)) if labelled_only else collection
     queries = queries_of(labels, features)
     benchmark = Benchmark.of(labels, queries, collection, progress)
-    asked = queries if grounding else Queries(queries.ids, vectors=benchmark.vectors)
-    ranks, hit_overlaps, judged = _search(collection, benchmark, asked, grounding, progress)
-    if grounding:
-        spans = _grounded_spans(collection, benchmark, judged, grounding, progress)
+    encoded = replace(queries, vectors=benchmark.vectors)
+    ranks, hit_overlaps, judged = _search(collection, benchmark, encoded, options, progress)
+    if grounded:
+        spans = _grounded_spans(collection, benchmark, judged, options, progress)
     else:
         spans = collection.best_spans(benchmark.vectors, benchmark.pairs)
     columns, overlaps = metrics.ranking_columns(ranks), benchmark.overlaps(spans)
@@ -86,7 +85,7 @@ def evaluate_retrieval(
         videos=len(collection),
         model=collection.settings.model,
         method=collection.settings.method.name,
-        grounded=grounding is not None,
+        grounded=grounded,
         grounding_failed=sum(hit["grounding"] == "failed" for hit in judged.values()),
         missing_videos=benchmark.missing_videos,
         ambiguous_videos=benchmark.ambiguous_videos,
@@ -99,35 +98,36 @@ def evaluate_retrieval(
 
 
 def _search(
-    collection: Collection, benchmark: Benchmark, queries: Queries, grounding: Grounding | None, progress: Progress
+    collection: Collection, benchmark: Benchmark, queries: Queries, options: SearchOptions, progress: Progress
 ) -> tuple[Floats, Floats, Judged]:
-    """Each query's rank, the IoU of each hit's best moment, and the hits that were grounded."""
+    """Return each query's rank, the IoU of each hit's best moment, and the hits that were grounded."""
     ranks, overlaps, judged = np.empty(len(queries)), np.zeros((len(queries), RANKS[-1])), Judged()
     overlaps[np.logical_not(benchmark.timed)] = np.nan
     row_of = {uri: row for row, uri in enumerate(collection.uris)}
-    for number, hits in enumerate(collection.search(queries, RANKS[-1], None, grounding, progress)):
+    for number, hits in enumerate(collection.search(queries, options, progress=progress)):
         rows = [row_of[hit["uri"]] for hit in hits]
         ranks[number] = benchmark.rank(number, rows)
-        for place, (row, hit) in enumerate(zip(rows, hits, strict=True)):
+        for position, (row, hit) in enumerate(zip(rows, hits, strict=True)):
             if benchmark.truth[number].get(row):
-                overlaps[number, place] = benchmark.overlap(number, row, _best_moment(hit))
-            if grounding and hit["grounding"] != "skipped":
+                overlaps[number, position] = benchmark.overlap(number, row, _best_moment(hit))
+            if hit.get("grounding", "skipped") != "skipped":
                 judged[number, row] = hit
     return ranks, overlaps, judged
 
 
 def _grounded_spans(
-    collection: Collection, benchmark: Benchmark, judged: Judged, grounding: Grounding, progress: Progress
+    collection: Collection, benchmark: Benchmark, judged: Judged, options: SearchOptions, progress: Progress
 ) -> Floats:
-    """For each of the benchmark's pairs. Correct videos that ranked too low to be grounded are added to `judged`."""
+    """Return each pair's best span. Correct videos that ranked too low to be grounded are added to `judged`."""
     waiting: dict[int, list[int]] = {}
     for number, row in benchmark.pairs:
         if (number, row) not in judged:
             waiting.setdefault(row, []).append(number)
     for done, (row, numbers) in enumerate(waiting.items()):
         progress("Grounding the correct videos", done, len(waiting))
-        queries = queries_of([benchmark.labels[number] for number in numbers], None)
-        for number, (hit,) in zip(numbers, collection.search(queries, 1, row, grounding), strict=True):
+        own = queries_of([benchmark.labels[number] for number in numbers], None)
+        encoded = replace(own, vectors=benchmark.vectors[numbers])
+        for number, (hit,) in zip(numbers, collection.search(encoded, options, row), strict=True):
             judged[number, row] = hit
     hits = [judged[pair] for pair in benchmark.pairs]
     return np.reshape([(*_best_moment(hit), hit["confidence"] or 0.0) for hit in hits], (-1, 3))

@@ -1,4 +1,4 @@
-"""Small pictures from an indexed video."""
+"""Read small pictures from an indexed video."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +16,7 @@ Thumbnail = tuple[float, Pixels]
 
 
 def read_thumbnails(video: Record, times_s: Sequence[float]) -> list[Thumbnail]:
-    """The pictures on screen at these times, for a row of the videos table. Raises BadVideoError."""
+    """Return the pictures on screen at these times, for a row of the videos table. Raises BadVideoError."""
     work = partial(read_stills, find_original(video), list(times_s), SHAPE)
     with Decoder() as decoder:
         return decoder.run(work)

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from reelseek.decoding.decoder import Decoder
 from reelseek.errors import BadVideoError
 from reelseek.export.result_files import open_output
+from reelseek.export.results import Clip, Hit
 from reelseek.export.transcoding import write_clip
 from reelseek.progress import Progress
-from reelseek.search.results import Clip, Hit
 from reelseek.sources.originals import find_original
 from reelseek.storage.files import open_file, stat_file
 from reelseek.tabular import Record
@@ -24,18 +24,18 @@ LABEL_BYTES = 120  # a file's name may have 255
 
 
 def clip_name(video_id: str, start_s: float, end_s: float) -> str:
-    """Letters, digits and a few marks that no shell, header or file system minds."""
+    """Return a name of letters, digits and a few marks that no shell, header or file system minds."""
     kept = (c if unicodedata.category(c)[0] in "LMN" else "_" for c in unicodedata.normalize("NFC", video_id))
     label = re.sub("_+", "_", "".join(kept)).encode()[:LABEL_BYTES].decode(errors="ignore").strip("_")
     return f"{label or 'video'}-{start_s:.1f}s-{end_s:.1f}s.mp4"
 
 
 def export_clips(hits: Sequence[Hit], videos: Mapping[str, Record], folder: str, progress: Progress) -> list[Clip]:
-    """`videos` has the hits' rows by URI. A clip that cannot be made has an `error`, and the others go on."""
+    """Write the clips, given the hits' rows by URI. One that cannot be made has an `error`, and the others go on."""
     wanted = [
-        (f"{rank:0{max(len(str(len(hits))), 2)}d}-{place}", hit, moment)
+        (f"{rank:0{max(len(str(len(hits))), 2)}d}-{position}", hit, moment)
         for rank, hit in enumerate(hits, 1)
-        for place, moment in enumerate(hit.moments, 1)
+        for position, moment in enumerate(hit.moments, 1)
     ]
     clips: list[Clip] = []
     with Decoder() as decoder, TemporaryDirectory(prefix="reelseek-") as scratch:
@@ -55,7 +55,7 @@ def export_clips(hits: Sequence[Hit], videos: Mapping[str, Record], folder: str,
 
 
 def _store(draft: str, wished: str) -> str:
-    """Under the first name that is free or holds the same bytes, so that nothing is overwritten or written twice."""
+    """Copy to the first name that is free or holds the same bytes, so that nothing is overwritten or written twice."""
     for number in count(1):
         path = wished if number == 1 else f"{wished.removesuffix('.mp4')}-{number}.mp4"
         if os.path.lexists(path) and not os.path.isfile(path):

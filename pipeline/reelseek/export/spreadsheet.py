@@ -1,4 +1,4 @@
-"""Result records as CSV: one row per moment, safe to open in a spreadsheet."""
+"""Write result records as CSV: one row per moment, safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -29,12 +29,12 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: Binary
 def _rows(record: Record, of_hit: list[str], of_moment: list[str]) -> Iterator[list[Any]]:
     for rank, hit in _numbered(record["results"]):
         lead = [record["query_id"], record["query"], rank, *map(hit.get, of_hit)]
-        for place, moment in _numbered(hit.get("moments", [])):
-            yield [*lead, place, *map(moment.get, of_moment)]
+        for moment_rank, moment in _numbered(hit.get("moments", [])):
+            yield [*lead, moment_rank, *map(moment.get, of_moment)]
 
 
 def _numbered(items: list[Record]) -> Iterable[tuple[int | None, Record]]:
-    """A query with no hit, and a hit with no moment, still get a row."""
+    """Number the items from 1. A query with no hit, and a hit with no moment, still get a row."""
     return enumerate(items, 1) if items else [(None, {})]
 
 

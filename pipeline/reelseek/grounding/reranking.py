@@ -5,38 +5,31 @@ from typing import get_args
 
 import pyarrow as pa
 
-from reelseek.errors import BadVideoError, UsageError
-from reelseek.grounding.intervals import Interval, check_share, iou, suppress_overlaps, survivors
-from reelseek.grounding.results import GROUNDED_SCHEMA, Outcome
+from reelseek.errors import BadVideoError
+from reelseek.export.results import Outcome, result_schema
+from reelseek.grounding.intervals import Interval, iou, suppress_overlaps, survivors
 from reelseek.grounding.windows import windows_for
 from reelseek.grounding.work import Candidate, Pool, Prediction, Question, group_by_video
 from reelseek.progress import Progress, silent
 from reelseek.sources.originals import Original
 from reelseek.tabular import Record
+from reelseek.tracks.search import SearchOptions
 
 GROUND_TOP = 5
-
-
-def check_options(ground_top: int, threshold: float) -> None:
-    check_share("the threshold", threshold)
-    if not isinstance(ground_top, int) or ground_top < 1:
-        raise UsageError(f"the number of videos to ground must be 1 or more, not {ground_top}")
 
 
 def ground_results(
     batch: pa.RecordBatch,
     find: Callable[[str], Original],
     pool: Pool,
-    *,
-    ground_top: int = GROUND_TOP,
-    threshold: float = 0.0,
+    options: SearchOptions,
     progress: Progress = silent,
 ) -> pa.RecordBatch:
-    """The same records in GROUNDED_SCHEMA. Only each query's first `ground_top` videos change places.
+    """Return the same records with the fields of grounding. Only each query's first `ground_top` videos move.
 
     `find` gives a hit's file from its URI, or raises BadVideoError.
     """
-    check_options(ground_top, threshold)
+    ground_top, threshold = options.ground_top or GROUND_TOP, options.threshold or 0.0
     records = batch.to_pylist()
     asked: list[tuple[str, Interval | None, Question]] = []
     sent: list[tuple[Record, range]] = []
@@ -59,10 +52,10 @@ def ground_results(
         answers[prediction.id] = prediction
         progress("Grounding", len(answers), len(asked))
     for hit, numbers in sent:
-        hit.update(_verdict(hit, [answers[str(number)] for number in numbers], threshold))
+        hit.update(_outcome(hit, [answers[str(number)] for number in numbers], threshold))
     for record in records:
         record["results"].sort(key=_rank)
-    return pa.RecordBatch.from_pylist(records, GROUNDED_SCHEMA)
+    return pa.RecordBatch.from_pylist(records, result_schema(grounded=True))
 
 
 def _span(moment: Record) -> Interval:
@@ -73,16 +66,16 @@ def _rank(hit: Record) -> tuple[int, float]:
     return get_args(Outcome).index(hit["grounding"]), -(hit.get("confidence") or 0.0)
 
 
-def _verdict(hit: Record, predictions: list[Prediction], threshold: float) -> Record:
-    """`predictions` has one for each of the video's windows."""
+def _outcome(hit: Record, predictions: list[Prediction], threshold: float) -> Record:
+    """Return a hit's fields of grounding, from one prediction for each of the video's windows."""
     found: list[Candidate] = []
     for prediction in predictions:
         if prediction.normalization_status == "invalid":
             reason = prediction.error_message or f"the model's answer is unusable ({prediction.parse_error_code})"
             return {"grounding": "failed", "grounding_error": reason}
-        found += [prediction.candidates[place] for place in survivors([c.interval for c in prediction.candidates])]
+        found += [prediction.candidates[at] for at in survivors([c.interval for c in prediction.candidates])]
     found.sort(key=lambda candidate: -candidate.confidence)
-    found = [found[place] for place in suppress_overlaps([c.interval for c in found], range(len(found)))]
+    found = [found[at] for at in suppress_overlaps([c.interval for c in found], range(len(found)))]
     confidence = found[0].confidence if found else None
     if moments := [_moment(candidate, hit) for candidate in found if candidate.confidence >= threshold]:
         return {"grounding": "grounded", "confidence": confidence, "moments": moments}

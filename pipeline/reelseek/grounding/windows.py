@@ -1,4 +1,4 @@
-"""The parts of a long video to ground: windows that the model can see at its full rate."""
+"""Choose the parts of a long video to ground: windows that the model can see at its full rate."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -8,14 +8,14 @@ import numpy as np
 from reelseek.grounding.intervals import Interval
 from reelseek.grounding.model.sampling import LONGEST_S
 
-STRIDE_S = LONGEST_S / 4  # windows lie on a grid, so that queries about the same stretch share one
+STRIDE_S = LONGEST_S / 4  # windows lie on a grid, so that queries about the same time share one
 MARGIN_S = 16.0  # of context, on each side of a moment
 LONGEST_PIECE_S = LONGEST_S - STRIDE_S - 2 * MARGIN_S  # the nearest window on the grid always holds this much
 MOST_PIECES = 32  # of one moment, which can last for days where the timestamps jump
 
 
 def windows_for(moments: Iterable[Interval], duration_s: float) -> list[Interval | None]:
-    """Windows that hold each moment with a margin, in the moments' order. None is the whole video."""
+    """Return windows that hold each moment with a margin, in the moments' order. None is the whole video."""
     if duration_s <= LONGEST_S:
         return [None]
     windows: list[Interval] = []
@@ -31,5 +31,5 @@ def windows_for(moments: Iterable[Interval], duration_s: float) -> list[Interval
 def _pieces(start: float, end: float) -> Iterator[Interval]:
     count = max(math.ceil((end - start) / LONGEST_PIECE_S), 1)
     step = (end - start) / count
-    places = np.linspace(0, count - 1, min(count, MOST_PIECES)).round().tolist()
-    return ((start + place * step, start + (place + 1) * step) for place in places)
+    numbers = np.linspace(0, count - 1, min(count, MOST_PIECES)).round().tolist()
+    return ((start + number * step, start + (number + 1) * step) for number in numbers)

@@ -1,5 +1,7 @@
 """Apply a user's SQL condition to the videos."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,8 +16,17 @@ MAX_FILTER_LENGTH = 1_000_000
 _SEALED = {"enable_external_access": False, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
+def quoted(text: str, mark: str = "'") -> str:
+    """Return the text as a SQL string, or as a column's name if `mark` is a double quote."""
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def one_of(column: str, values: Iterable[str]) -> str:
+    return f"{column} IN ({','.join(map(quoted, values))})"
+
+
 def matching_rows(videos: pa.Table, where: str) -> Ints:
-    """The positions of the videos that satisfy the condition, in order."""
+    """Return the positions of the videos that satisfy the condition, in order."""
     import duckdb
 
     if len(where) > MAX_FILTER_LENGTH:

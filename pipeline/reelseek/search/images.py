@@ -1,4 +1,4 @@
-"""An image as a query."""
+"""Turn an image into a query."""
 
 import io
 import os
@@ -12,11 +12,11 @@ from reelseek.database.root import Settings
 from reelseek.decoding.images import read_image
 from reelseek.encoders.catalog import Model
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.search.queries import Queries
 from reelseek.sources.entries import locate
 from reelseek.storage.clients import check_reachable
 from reelseek.storage.files import open_file
 from reelseek.tracks.picture.index_model import bind_model
+from reelseek.tracks.search import Queries
 
 if TYPE_CHECKING:
     from reelseek.encoders.towers import ImageEncoder
@@ -41,7 +41,7 @@ def image_query(image: ImageInput, settings: Settings) -> Queries:
 
 
 def visual_query(vector: Floats) -> Queries:
-    """From the unit vector of an image or of a stored frame."""
+    """Make a query from the unit vector of an image or of a stored frame."""
     return Queries(["0"], vectors=vector[None], visual=True)
 
 
@@ -58,7 +58,7 @@ def image_model(settings: Settings) -> Model:
 
 @lru_cache(maxsize=1)
 def _encoder(settings: Settings) -> "ImageEncoder":
-    """In float32, as for sentences: one picture does not repay the packing of weights for faster arithmetic."""
+    """Load it in float32, as for sentences: one picture does not repay packing the weights for faster arithmetic."""
     import torch
 
     from reelseek.encoders.hardware import Hardware, pick_hardware

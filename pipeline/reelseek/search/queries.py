@@ -1,16 +1,15 @@
-"""Queries, from a file or from Python: sentences or ready-made vectors, each with an id."""
+"""Read queries from a file or from Python: sentences or ready-made vectors, each with an id."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from reelseek.arrays import Floats, rescale
-from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.sources.entries import locate, printable
 from reelseek.sources.features import is_hdf5, read_vectors
@@ -22,43 +21,15 @@ from reelseek.tabular.headings import QUERY, QUERY_ID
 from reelseek.tabular.reader import naming_faults, read_table, suffix_of
 from reelseek.tabular.table import Table, column_name
 from reelseek.tabular.text import as_typed
+from reelseek.tracks.search import Queries
 
-MAX_CHARACTERS = 10_000  # far beyond any encoder's context; the rest is not even tokenised
 VECTORS_AT_ONCE = 4096
 
 QueryInput: TypeAlias = str | os.PathLike[str] | Iterable[Any] | Mapping[Any, Any] | pa.Table
 
 
-@dataclass(frozen=True)
-class Queries:
-    """Either texts or unit vectors."""
-
-    ids: list[str]
-    texts: list[str] | None = None
-    vectors: Floats | None = None
-    backbone: str | None = None  # the model that a file of vectors names
-    visual: bool = False  # the vectors are those of pictures
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, part: slice) -> "Queries":
-        vectors = None if self.vectors is None else self.vectors[part]
-        return Queries(self.ids[part], self.texts and self.texts[part], vectors, self.backbone, self.visual)
-
-    def check_model(self, model: str | None, width: int | None) -> None:
-        """Refuse vectors that cannot be those of an index's model."""
-        if self.vectors is None:
-            return
-        stated = canonical_name(self.backbone or "unknown")
-        if stated in SHORT_NAMES and model in SHORT_NAMES and stated != model:
-            raise ReelseekError(f"the query vectors come from model {stated}, but the index was built with {model}")
-        if self.vectors.shape[1] != width:
-            raise ReelseekError(f"the query vectors are {self.vectors.shape[1]} wide, but the index's are {width}")
-
-
 def as_queries(given: QueryInput) -> Queries:
-    """A string is a file's path. Queries with no id are numbered from 0."""
+    """Read the queries. A string is a file's path. Queries with no id are numbered from 0."""
     if isinstance(given, str | os.PathLike):
         return _from_file(locate(given) if "://" in os.fspath(given) else os.fspath(given))
     if isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype.kind in "fiu" and len(given):
@@ -96,7 +67,7 @@ def _from_file(path: str) -> Queries:
 
 
 def _from_table(table: Table, row_word: str) -> Queries:
-    """`row_word` is what a message calls a row."""
+    """Read a table's queries. `row_word` is what a message calls a row."""
     id_column, column = table.column(QUERY_ID), table.column(QUERY)
     try:
         ids = [printable(as_name(given) or str(number)) for number, given in enumerate(table.values(id_column))]

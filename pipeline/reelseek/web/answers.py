@@ -1,11 +1,10 @@
-"""What the API answers, as its OpenAPI document describes it."""
+"""Define what the API answers, as its OpenAPI document describes it."""
 
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from reelseek.grounding.results import Outcome
-from reelseek.search.results import Hit
+from reelseek.export.results import Outcome
 
 
 class Error(BaseModel):
@@ -30,15 +29,21 @@ class FoundMoment(BaseModel):
     confidence: float | None = None
 
 
-class Found(Video):
-    """The last three fields, and a moment's confidence, come only with `ground`."""
+class FoundHit(BaseModel):
+    """Holds a hit. The last three fields, and a moment's confidence, come only with `ground`."""
 
+    video_id: str
+    uri: str
     score: float
     weak: bool | None
     moments: list[FoundMoment]
     confidence: float | None = None
     grounding: Outcome | None = None
     grounding_error: str | None = None
+
+
+class Found(FoundHit, Video):
+    """Holds a hit, with what is known of its video."""
 
 
 class Results(BaseModel):
@@ -53,7 +58,7 @@ class Results(BaseModel):
 class ResultRecord(BaseModel):
     query_id: str
     query: str
-    results: list[Hit]
+    results: list[FoundHit]
 
 
 class Batch(BaseModel):

@@ -1,4 +1,4 @@
-"""The application: its routes, its page, and how errors are told."""
+"""Build the application: its routes, its page, and how errors are told."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,9 +17,10 @@ from starlette.requests import ClientDisconnect
 
 from reelseek.database.damage import explain_failure
 from reelseek.errors import DamagedIndexError, ReelseekError, UsageError
-from reelseek.search.service import Grounding, SearchService
+from reelseek.search.service import SearchService
 from reelseek.sources.entries import printable
 from reelseek.storage.clients import redact
+from reelseek.tracks.search import SearchOptions
 from reelseek.web.access import Access, Guard
 from reelseek.web.answers import Error
 from reelseek.web.queues import BusyError, WorkQueues
@@ -39,7 +40,8 @@ STATUSES = {
 _ERRORS: Any = {"4XX": {"model": Error, "description": "The request cannot be answered; `error` says why."}}
 
 
-def create_app(service: SearchService, access: Access, grounding: Grounding | None) -> FastAPI:
+def create_app(service: SearchService, access: Access, grounding: SearchOptions) -> FastAPI:
+    """Build it. `grounding` holds the server's `ground` and `ground_top`, for the searches that ask for them."""
     queues = WorkQueues()
 
     @asynccontextmanager
@@ -55,17 +57,17 @@ def create_app(service: SearchService, access: Access, grounding: Grounding | No
 
     @app.post("/api/session", responses=_ERRORS, dependencies=described)
     async def session() -> dict[str, str | None]:
-        """Checks the token, and gives the `key` that stands for it in the address of a video's `media`."""
+        """Check the token, and return the `key` that stands for it in the address of a video's `media`."""
         return {"key": access.media_key}
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     for kind in (*STATUSES, HTTPException, RequestValidationError, ValueError, RuntimeError):
-        app.add_exception_handler(kind, partial(_tell, service.folder))
+        app.add_exception_handler(kind, partial(_error_response, service.folder))
     app.add_middleware(Guard, access=access)
     return app
 
 
-def _tell(folder: str, _: Request, error: BaseException) -> Response:
+def _error_response(folder: str, _: Request, error: BaseException) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):

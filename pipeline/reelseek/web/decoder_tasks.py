@@ -1,4 +1,4 @@
-"""What the server leaves to decoder processes. They import this module, so it stays light."""
+"""Do what the server leaves to decoder processes. They import this module, so it stays light."""
 
 import io
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def make_thumbnail(original: Original, time_s: float, on_progress: Callable[[], 
 
 
 def probe(original: Original, on_progress: Callable[[], None]) -> tuple[bool, bool]:
-    """Whether a browser would show the file as it was indexed, on the same clock; and whether it has sound."""
+    """Tell whether a browser would show the file as it was indexed, on the same clock, and whether it has sound."""
     video = RangeReader(original, on_progress)
     with video.open() as source:
         sounds = sound_streams(source.file)

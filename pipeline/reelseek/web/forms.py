@@ -1,4 +1,4 @@
-"""What a request may hold. Filters are plain values, which become a condition only here."""
+"""Define what a request may hold. Filters are plain values, which become a condition only here."""
 
 from datetime import date
 from typing import Annotated
@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reelseek.database.videos import BUILT_IN
 from reelseek.errors import UsageError
+from reelseek.search.filters import quoted
 from reelseek.web import limits
 
 Sentence = Annotated[str, Field(max_length=limits.QUERY_CHARACTERS)]
@@ -20,7 +21,7 @@ class Form(BaseModel):
 
 
 class Query(Form):
-    """One of `q`, `image` and `like`."""
+    """Holds one of `q`, `image` and `like`."""
 
     q: Sentence | None = Field(default=None, description="A sentence.")
     image: str | None = Field(
@@ -45,20 +46,20 @@ class Scope(Form):
     )
 
     def where(self, schema: pa.Schema) -> str | None:
-        """For a videos table of this schema."""
+        """Return the SQL condition for a videos table of this schema."""
         if len(self.column) != len(self.value):
             raise UsageError("give one `value` for each `column`")
         bounds = {
             "duration_s >=": self.min_duration_s,
             "duration_s <=": self.max_duration_s,
             "height >=": self.min_height,
-            "CAST(recorded_at AS DATE) >=": self.recorded_from and _quoted(self.recorded_from.isoformat()),
-            "CAST(recorded_at AS DATE) <=": self.recorded_to and _quoted(self.recorded_to.isoformat()),
+            "CAST(recorded_at AS DATE) >=": self.recorded_from and quoted(self.recorded_from.isoformat()),
+            "CAST(recorded_at AS DATE) <=": self.recorded_to and quoted(self.recorded_to.isoformat()),
         }
         terms = [f"{test} {bound}" for test, bound in bounds.items() if bound is not None]
         terms += [_equals(schema, *pair) for pair in zip(self.column, self.value, strict=True)]
         if self.name:
-            sought = f"lower({_quoted(self.name)})"
+            sought = f"lower({quoted(self.name)})"
             terms.append(f"(contains(lower(uri), {sought}) OR contains(lower(video_id), {sought}))")
         return " AND ".join(terms) or None
 
@@ -92,8 +93,4 @@ def _equals(schema: pa.Schema, column: str, value: str) -> str:
         typed = pa.scalar(value).cast(kind := schema.field(column).type).as_py()
     except pa.ArrowInvalid:
         raise UsageError(f"column '{column}' holds {kind}, and '{value}' is not that") from None
-    return _quoted(column, '"') + " = " + _quoted(str(typed))
-
-
-def _quoted(text: str, mark: str = "'") -> str:
-    return mark + text.replace(mark, 2 * mark) + mark
+    return quoted(column, '"') + " = " + quoted(str(typed))

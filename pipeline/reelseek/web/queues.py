@@ -1,4 +1,4 @@
-"""Each kind of work has its own threads and its own short queue, so that none holds up another."""
+"""Give each kind of work its own threads and its own short queue, so that none holds up another."""
 
 import asyncio
 import threading
@@ -17,34 +17,34 @@ Result = TypeVar("Result")
 
 
 class BusyError(ReelseekError):
-    """A lane is full."""
+    """Says that a queue is full."""
 
 
 class WorkQueue:
-    """For the event loop's thread. A thread that decodes gets a process of its own, at this `niceness`."""
+    """Runs work for the event loop's thread. A thread that decodes gets a process of its own, at this `niceness`."""
 
     def __init__(self, what: str, limit: tuple[int, int], niceness: int = 0) -> None:
-        self._what, self._room, self._niceness = what, sum(limit), niceness
+        self._what, self._free_slots, self._niceness = what, sum(limit), niceness
         self._threads = ThreadPoolExecutor(limit[0], what)
         self._decoders, self._processes = dict[int, Decoder](), ExitStack()
 
     @contextmanager
-    def place(self) -> Iterator[None]:
-        if not self._room:
+    def slot(self) -> Iterator[None]:
+        if not self._free_slots:
             raise BusyError(f"too many {self._what} at once; try again in a moment")
-        self._room -= 1
+        self._free_slots -= 1
         try:
             yield
         finally:
-            self._room += 1
+            self._free_slots += 1
 
-    async def run(self, request: Request, work: Callable[[], Result], placed: bool = False) -> Result:
-        """Work that has not begun is dropped if the client leaves. `placed` is for a caller that holds a `place`."""
-        if not placed:
-            with self.place():
-                return await self.run(request, work, placed=True)
+    async def run(self, request: Request, work: Callable[[], Result], has_slot: bool = False) -> Result:
+        """Run the work in a thread, or drop it if the client leaves first. `has_slot` says that the caller took one."""
+        if not has_slot:
+            with self.slot():
+                return await self.run(request, work, has_slot=True)
         job = self._threads.submit(work)
-        done, left = asyncio.wrap_future(job), asyncio.ensure_future(_departure(request))
+        done, left = asyncio.wrap_future(job), asyncio.ensure_future(_disconnection(request))
         try:
             await asyncio.wait(list[asyncio.Future[Any]]([done, left]), return_when=asyncio.FIRST_COMPLETED)
             if left.done() and job.cancel():
@@ -54,9 +54,9 @@ class WorkQueue:
             left.cancel()
 
     async def run_alone(self, request: Request, task: Callable[[Callable[[], None]], Result]) -> Result:
-        """A long errand, in a process that ends as soon as the client leaves."""
+        """Run a long task in a process that ends as soon as the client leaves."""
         with Decoder(self._niceness) as decoder:
-            left = asyncio.ensure_future(_departure(request))
+            left = asyncio.ensure_future(_disconnection(request))
             left.add_done_callback(lambda _: decoder.close())
             try:
                 return await self.run(request, lambda: decoder.run(task))
@@ -64,7 +64,7 @@ class WorkQueue:
                 left.cancel()
 
     def decode(self, task: Callable[[Callable[[], None]], Result]) -> Result:
-        """For work that runs in this lane."""
+        """Run a task in this thread's decoder process, for work that this queue runs."""
         if (thread := threading.get_ident()) not in self._decoders:
             self._decoders[thread] = self._processes.enter_context(Decoder(self._niceness))
         return self._decoders[thread].run(task)
@@ -93,6 +93,6 @@ class WorkQueues:
             work_queue.close()
 
 
-async def _departure(request: Request) -> None:
+async def _disconnection(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass

@@ -3,26 +3,24 @@
 import os
 import socket
 import threading
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
 import uvicorn
 
-from reelseek.errors import QueryCutWarning, ReelseekError, UsageError
-from reelseek.grounding.model.release import open_release
-from reelseek.grounding.pools import require_extra
-from reelseek.search.service import Grounding, SearchService
+from reelseek.errors import ReelseekError, UsageError
+from reelseek.search.service import SearchService, grounding_model
+from reelseek.tracks.search import SearchOptions
 from reelseek.web.access import Access
 from reelseek.web.app import create_app
 from reelseek.web.forms import Query, Scope
 from reelseek.web.view import View
 
-PARTING_S = 2  # for requests under way when the server is stopped
+SHUTDOWN_S = 2  # for requests under way when the server is stopped
 
 
 class Server:
-    """Whatever is wrong with the index, the model or the address is raised here, before `run`."""
+    """Serves an index. Whatever is wrong with the index, the model or the address is raised here, before `run`."""
 
     def __init__(
         self,
@@ -35,11 +33,10 @@ class Server:
         ground: str | None,
         ground_top: int | None,
     ) -> None:
-        self._service, grounding = SearchService(folder), Grounding.of(ground, ground_top, None)
+        self._service, grounding = SearchService(folder), SearchOptions(ground=ground, ground_top=ground_top)
         self._service.latest_root()
-        if grounding:
-            require_extra()
-            open_release(grounding.spec)
+        if ground is not None:
+            grounding_model(ground)
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]
         given = os.environ.get("REELSEEK_TOKEN") or None
@@ -49,10 +46,9 @@ class Server:
         self.url = f"http://{name}:{port}/"
         self.link = self.url + (f"#token={self.made_token}" if self.made_token else "")
         app = create_app(self._service, access, grounding)
-        self._config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=PARTING_S)
+        self._config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=SHUTDOWN_S)
 
     def run(self) -> None:
-        warnings.simplefilter("ignore", QueryCutWarning)  # the client is told
         threading.Thread(target=self._warm_up, daemon=True).start()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(self._config).run([self._socket])

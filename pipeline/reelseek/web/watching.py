@@ -1,4 +1,4 @@
-"""The routes that read the videos themselves."""
+"""Define the routes that read the videos themselves."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,18 +27,18 @@ from reelseek.web.view import View
 KEEP = {"Cache-Control": "private, max-age=3600"}  # an id changes with its video
 
 
-class Maker:
-    """Makes pictures or parts in a lane, and keeps the latest within a bound."""
+class CachedMedia:
+    """Makes pictures or parts in a queue, and keeps the latest within a bound."""
 
     def __init__(self, task: Callable[..., bytes], kind: str, work_queue: WorkQueue, cache_bytes: int) -> None:
         self._task, self._kind, self._queue = task, kind, work_queue
         self._cache = LRUCache[tuple[str, float], bytes](cache_bytes, len)
 
-    async def send(self, request: Request, id: str, place: float, find: Callable[[], Original]) -> Response:
-        if (content := self._cache.get((id, place))) is None:
-            content = await self._queue.run(request, lambda: self._queue.decode(partial(self._task, find(), place)))
+    async def send(self, request: Request, id: str, at: float, find: Callable[[], Original]) -> Response:
+        if (content := self._cache.get((id, at))) is None:
+            content = await self._queue.run(request, lambda: self._queue.decode(partial(self._task, find(), at)))
             if len(content) <= self._cache.maxsize:
-                self._cache[id, place] = content
+                self._cache[id, at] = content
         return Response(content, headers=KEEP, media_type=self._kind)
 
 
@@ -48,25 +48,25 @@ def _gives(kind: str) -> dict[str, Any]:
 
 def media_routes(service: SearchService, queues: WorkQueues) -> APIRouter:
     routes = APIRouter(prefix="/videos/{id}")
-    thumbnails = Maker(make_thumbnail, "image/jpeg", queues.thumbnails, limits.THUMBNAIL_CACHE_BYTES)
-    parts = Maker(make_part, "video/mp4", queues.transcodes, limits.PART_CACHE_BYTES)
+    thumbnails = CachedMedia(make_thumbnail, "image/jpeg", queues.thumbnails, limits.THUMBNAIL_CACHE_BYTES)
+    parts = CachedMedia(make_part, "video/mp4", queues.transcodes, limits.PART_CACHE_BYTES)
 
     async def row(id: str) -> Record:
         return await run_in_threadpool(lambda: View(service).video(id))
 
     @routes.get("/thumbnail", **_gives("image/jpeg"))
     async def thumbnail(request: Request, id: str, at: Seconds = 0) -> Response:
-        """The picture that is on screen at a time."""
+        """Return the picture that is on screen at a time."""
         return await thumbnails.send(request, id, at, partial(find_original, await row(id)))
 
     @routes.get("/media", **_gives("application/octet-stream"))
     def media(request: Request, id: str) -> Response:
-        """The file as it is, whole or by range."""
+        """Send the file as it is, whole or by range."""
         return send_file(find_original(View(service).video(id)).file, request.headers)
 
     @routes.get("/playing")
     async def playing(request: Request, id: str) -> Playing:
-        """How to play it in a browser."""
+        """Say how to play it in a browser."""
         video, work_queue = await row(id), queues.transcodes
         direct, sound = await work_queue.run(request, lambda: work_queue.decode(partial(probe, find_original(video))))
         codecs = "avc1.42C028" + (", mp4a.40.2" if sound else "")
@@ -74,14 +74,14 @@ def media_routes(service: SearchService, queues: WorkQueues) -> APIRouter:
 
     @routes.get("/parts/{number}", **_gives("video/mp4"))
     async def part(request: Request, id: str, number: Annotated[int, Path(ge=0, le=1 << 30)]) -> Response:
-        """A few seconds of it, converted to fragmented MP4."""
+        """Return a few seconds of it, converted to fragmented MP4."""
         video = await row(id)
         _check_within(video, number * PART_S)
         return await parts.send(request, id, number, partial(find_original, video))
 
     @routes.get("/clip", **_gives("video/mp4"))
     async def clip(request: Request, id: str, start_s: Seconds, end_s: Seconds) -> Response:
-        """A stretch of it as an MP4 file, as `search --clips` writes them."""
+        """Return a time range of it as an MP4 file, as `search --clips` writes them."""
         video = await row(id)
         _check_within(video, start_s)
         end_s = min(end_s, video["duration_s"])

@@ -23,12 +23,12 @@ SAMPLED_SHARDS = 32
 ROWS_AT_ONCE = 8192
 COLUMNS = ["video_key", "vector"]
 
-Choose = Callable[[Ints], Ints]  # from videos' keys, the places of those that are wanted
+Choose = Callable[[Ints], Ints]  # from videos' keys, the positions of those that are wanted
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A shard's videos. Lance takes rows by their number among those not deleted, and its index gives addresses."""
+    """Lists a shard's videos. Lance takes rows by their number among those not deleted; its index gives addresses."""
 
     keys: Ints
     bounds: Ints
@@ -39,7 +39,7 @@ class Layout:
 
 
 class Moments:
-    """Any thread may call it."""
+    """Reads the table, and caches what it has read. Any thread may call it."""
 
     def __init__(self, dataset: lance.LanceDataset | None, cache_bytes: int, remote: bool) -> None:
         self.dataset, self._room_bytes, self._lock = dataset, cache_bytes, threading.Lock()
@@ -49,6 +49,9 @@ class Moments:
         self._layouts: dict[int, Layout] = {}
         self._kept: dict[tuple[int, int], Shard] = {}
         self._readers = REMOTE_READERS if remote else READERS
+        kind = dataset.schema.field("vector").type if dataset is not None else None
+        self._vector_bytes = kind.list_size * kind.value_type.byte_width if kind else 0
+        self.fit_in_cache = sum(self.counts.values()) * self._vector_bytes <= cache_bytes
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -69,7 +72,7 @@ class Moments:
     def shards(
         self, numbers: Iterable[int] | None = None, choose: Choose | None = None, keep: bool = True
     ) -> Iterator[Shard]:
-        """In parts of whole videos. With `keep` they stay ready for the next call, as far as there is room."""
+        """Yield the shards in parts of whole videos. With `keep` they are cached, as far as there is room."""
         numbers = list(self.counts if numbers is None else numbers)
         readers = self._readers if any((number, 0) not in self._kept for number in numbers) else 1
         layouts = in_order(self.layout, numbers, readers if numbers and numbers[-1] not in self._layouts else 1)
@@ -79,8 +82,7 @@ class Moments:
     def _reads(
         self, number: int, layout: Layout, choose: Choose | None, keep: bool
     ) -> Iterator[Callable[[], Shard | None]]:
-        assert self.dataset is not None
-        fragment, kind = self._fragments[number], self.dataset.schema.field("vector").type
+        fragment = self._fragments[number]
         if choose and (number, 0) not in self._kept:
             rows = layout.rows(choose(layout.keys))
             if len(rows) < self.counts[number] * SCATTERED:
@@ -99,17 +101,17 @@ class Moments:
                         self._room_bytes -= part.moments.nbytes
             return part.only(choose(part.keys)) if choose else part
 
-        size = READ_BYTES // (kind.list_size * kind.value_type.byte_width)
+        size = READ_BYTES // self._vector_bytes
         yield from (partial(read, first, stop) for first, stop in whole_videos(layout.bounds, size))
 
     def keys_at(self, addresses: Ints) -> Ints:
         keys = np.empty(len(addresses), np.int64)
-        for _, layout, places, videos in self._locate(addresses):
-            keys[places] = layout.keys[videos]
+        for _, layout, positions, videos in self._locate(addresses):
+            keys[positions] = layout.keys[videos]
         return keys
 
     def videos_at(self, addresses: Ints) -> Iterator[Shard]:
-        """The whole videos that own these rows, of which no two are one video's."""
+        """Yield the whole videos that own these rows, of which no two are one video's."""
         videos = [
             self._firsts[number] + np.arange(layout.bounds[video], layout.bounds[video + 1])
             for number, layout, _, found in self._locate(addresses)
@@ -123,14 +125,16 @@ class Moments:
     def _locate(self, addresses: Ints) -> Iterator[tuple[int, Layout, Ints, Ints]]:
         order = np.argsort(addresses)
         bounds = run_bounds(addresses[order] >> 32)
-        for places in np.split(order, bounds[1:-1]) if len(order) else ():
-            layout = self.layout(number := int(addresses[places[0]] >> 32))
-            yield number, layout, places, np.searchsorted(layout.addresses, addresses[places], "right") - 1
+        for positions in np.split(order, bounds[1:-1]) if len(order) else ():
+            layout = self.layout(number := int(addresses[positions[0]] >> 32))
+            yield number, layout, positions, np.searchsorted(layout.addresses, addresses[positions], "right") - 1
 
     def sample(self, numbers: Sequence[int], count: int) -> Shard:
-        """Random moments from shards spread over these."""
+        """Return random moments from shards spread over these."""
         assert self.dataset is not None
         rng, some = np.random.default_rng(0), numbers[:: -(-len(numbers) // SAMPLED_SHARDS)]
-        rows = np.concatenate([self._firsts[number] + np.arange(self.counts[number]) for number in some])
-        chosen = np.sort(rng.choice(rows, min(count, len(rows)), replace=False))
+        firsts, counts = np.array([(self._firsts[number], self.counts[number]) for number in some]).T
+        ends = counts.cumsum()
+        drawn = rng.choice(ends[-1], min(count, ends[-1]), replace=False)
+        chosen = np.sort(drawn + (firsts + counts - ends)[ends.searchsorted(drawn, "right")])
         return to_shard(self.dataset.take(chosen.tolist(), columns=COLUMNS))

@@ -1,4 +1,4 @@
-"""Sieves for large batches: exact products on a GPU, and a cheap estimate ahead of them on a CPU."""
+"""Prefilter large batches, with exact products on a GPU, and a cheap estimate ahead of them on a CPU."""
 
 import warnings
 from dataclasses import replace
@@ -11,7 +11,8 @@ from torch import Tensor
 from reelseek.arrays import Floats, Ints, widen
 from reelseek.encoders.hardware import Hardware
 from reelseek.encoders.kernels import CentredInt8Linear, Int8Linear, Linear
-from reelseek.tracks.picture.scanning import Prefilter, marked
+from reelseek.tracks.picture.scanning import Prefilter
+from reelseek.tracks.ranking import marked
 
 CPU_PIECE_MOMENTS, GPU_PIECE_MOMENTS = 4096, 1 << 14
 CACHED_MOMENTS = 512
@@ -39,7 +40,7 @@ def _on_device(queries: Tensor, moments: Floats, floors: Floats) -> tuple[Ints, 
 
 
 class Sketch:
-    """A batch of sentences spans few directions, so a moment's products with all of them follow from few numbers.
+    """Estimates a moment's products with a batch of sentences from few numbers, as the batch spans few directions.
 
     Those are the top singular directions of the queries, once the moments have been given equal variance in every
     direction. A pair is scored in full if its estimate comes within a margin of the query's floor. The margin grows
@@ -59,17 +60,17 @@ class Sketch:
             else Linear(projection, -projection @ self._mean, cpu)
         )
         distances = (trial - self._mean).norm(dim=1, keepdim=True).clamp_min(1e-12)
-        self._stretch = 2.5 / float(distances.mean())  # to the size of the other numbers, as 8 bits need
+        self._distance_scale = 2.5 / float(distances.mean())  # to the size of the other numbers, as 8 bits need
         kind = Int8Linear if cpu.int8_limit else Linear
         errors = (kind(weights, offsets, cpu)(self._numbers(trial)) - trial @ self._queries.T) / distances
-        weights[:, -1] = MARGIN * errors.square().mean(dim=0).sqrt() / self._stretch
+        weights[:, -1] = MARGIN * errors.square().mean(dim=0).sqrt() / self._distance_scale
         self._bounds: Int8Linear | Linear = kind(weights, offsets, cpu)
 
     def _numbers(self, moments: Tensor) -> Tensor:
-        """The last is the distance from the mean, which follows from a moment's length and its product with that."""
+        """Project the moments. The last number, the distance from the mean, follows from the length and a product."""
         numbers = torch.cat([self._project(part) for part in moments.split(CACHED_MOMENTS)])
         squares = torch.linalg.vector_norm(moments, dim=1).square() - 2 * numbers[:, -1] - self._mean @ self._mean
-        numbers[:, -1] = squares.clamp_min(0).sqrt() * self._stretch
+        numbers[:, -1] = squares.clamp_min(0).sqrt() * self._distance_scale
         return numbers
 
     def __call__(self, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
@@ -87,7 +88,7 @@ class Sketch:
 
 
 def sketch_prefilter(queries: Floats, sample: Floats, cpu: Hardware) -> Prefilter | None:
-    """None if these queries span too many directions."""
+    """Fit a sketch to the queries, or return None if these queries span too many directions."""
     if len(sample) < FITTED + TRIAL:
         return None
     (count, width), sample = queries.shape, widen(np.random.default_rng(0).permutation(sample)[: FITTED + TRIAL])
@@ -103,7 +104,7 @@ def sketch_prefilter(queries: Floats, sample: Floats, cpu: Hardware) -> Prefilte
     rank = (needed // RANK_STEP + 1) * RANK_STEP
     if rank > width or rank * (width + count) / (2 if cpu.int8_limit else 1) > WORTH * count * width:
         return None
-    # A random turn gives the numbers like sizes. The last place is left for the moment's distance from the mean.
-    turn, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((rank - 1, rank - 1)))
-    basis = np.pad(directions[:, 1 - rank :] @ turn, [(0, 0), (0, 1)])
+    # A random rotation gives the numbers like sizes. The last column is left for the moment's distance from the mean.
+    rotation, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((rank - 1, rank - 1)))
+    basis = np.pad(directions[:, 1 - rank :] @ rotation, [(0, 0), (0, 1)])
     return Sketch(queries, sample[:TRIAL], mean, (np.linalg.solve(root.T, basis).T, whitened @ basis), cpu)

@@ -31,7 +31,7 @@ class GraphShard:
 def graph_shards(snapshot: Snapshot, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
     for number in numbers:
         layout = snapshot.moments.layout(number)
-        wanted = candidates.hold(layout.keys)
+        wanted = candidates.among(layout.keys)
         keys, counts = layout.keys[wanted], np.diff(layout.bounds)[wanted]
         starts = np.flatnonzero(np.diff(counts.cumsum() // MOMENTS_AT_ONCE)) + 1
         for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True) if len(keys) else ():

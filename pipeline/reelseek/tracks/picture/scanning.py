@@ -1,7 +1,7 @@
 """Stream moments past a block of queries, a piece at a time.
 
-Once each query has its k videos, only a moment that reaches the last of them can change its results. A sieve finds
-those few, and nothing else is reduced or ranked.
+Once each query has its k videos, only a moment that reaches the last of them can change its results. A prefilter
+finds those few, and nothing else is reduced or ranked.
 """
 
 from collections import deque
@@ -10,27 +10,19 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reelseek.arrays import Floats, Ints, run_bounds, widen
 from reelseek.method.scores import score_videos
 from reelseek.parallel import in_order, single_threaded_blas
 from reelseek.tracks.picture.tables import Shard
-from reelseek.tracks.ranking import PRODUCTS_AT_ONCE, TopK
+from reelseek.tracks.ranking import PRODUCTS_AT_ONCE, TopK, marked
 
 PIECE_MOMENTS = 2048  # their products stay in the cache
 PREFILTER_FROM_QUERIES = 16
 THREADS_FROM_MOMENTS = 4 * PIECE_MOMENTS
 
 Prefilter: TypeAlias = Callable[[Floats, Floats], tuple[Ints, Ints, Floats]]
-"""From moments as stored and each query's floor: the moment, query and exact product of each pair that reaches it."""
-
-
-def marked(marks: NDArray[np.bool_]) -> tuple[Ints, Ints]:
-    """As `np.nonzero`, which is slow in two dimensions."""
-    places = np.flatnonzero(marks)
-    rows = places // marks.shape[1]
-    return rows, places - rows * marks.shape[1]
+"""Takes stored moments and the queries' floors. Gives the moment, query and product of each pair that reaches one."""
 
 
 def _plain_prefilter(queries: Floats, moments: Floats, floors: Floats) -> tuple[Ints, Ints, Floats]:
@@ -38,36 +30,36 @@ def _plain_prefilter(queries: Floats, moments: Floats, floors: Floats) -> tuple[
     return *pairs, products[pairs]
 
 
-def scan(shards: Iterable[Shard], moments: int, board: TopK, prefilter: Prefilter | None = None, size: int = 0) -> None:
-    """`moments` is about how many the shards hold, and `size` how many the sieve would take at once."""
-    if prefilter is None and len(board.queries) >= PREFILTER_FROM_QUERIES:
-        prefilter = partial(_plain_prefilter, np.ascontiguousarray(board.queries.T))
+def scan(shards: Iterable[Shard], moments: int, best: TopK, prefilter: Prefilter | None = None, size: int = 0) -> None:
+    """Offer the shards' videos to `best`. They hold about `moments`, and the prefilter takes `size` at once."""
+    if prefilter is None and len(best.queries) >= PREFILTER_FROM_QUERIES:
+        prefilter = partial(_plain_prefilter, np.ascontiguousarray(best.queries.T))
 
     def score(piece: Shard) -> None:
-        if prefilter and board.has_floors:
-            _sift(piece, board, prefilter, size or PIECE_MOMENTS)
+        if prefilter and best.has_floors:
+            _score_prefiltered(piece, best, prefilter, size or PIECE_MOMENTS)
         else:
-            board.score(piece)
+            best.score(piece)
 
     pieces = (piece for shard in shards for piece in shard.pieces(size or PIECE_MOMENTS))
     with single_threaded_blas() as count:
-        deque(in_order(score, pieces, count if moments * len(board.queries) >= THREADS_FROM_MOMENTS else 1), 0)
+        deque(in_order(score, pieces, count if moments * len(best.queries) >= THREADS_FROM_MOMENTS else 1), 0)
 
 
-def _sift(piece: Shard, board: TopK, prefilter: Prefilter, size: int) -> None:
-    """A long video is a piece of its own, and goes through in parts."""
-    floors, found = board.floors.copy(), []
+def _score_prefiltered(piece: Shard, best: TopK, prefilter: Prefilter, size: int) -> None:
+    """Offer the videos that pass. A long video is a piece of its own, and goes through in parts."""
+    floors, found = best.floors.copy(), []
     for at in range(0, len(piece.moments), size):
         rows, queries, products = prefilter(piece.moments[at : at + size], floors)
         pairs = queries * len(piece.keys) + np.searchsorted(piece.bounds, at + rows, "right") - 1
         found.append(_best_of_each(pairs, products))
     pairs, scores = _best_of_each(*map(np.concatenate, zip(*found, strict=True)))
     queries, videos = np.divmod(pairs, len(piece.keys))
-    for video in np.unique(videos) if board.top > 1 else ():  # its best moment was only a bound on its score
+    for video in np.unique(videos) if best.top > 1 else ():  # its best moment was only a bound on its score
         own, whole = np.flatnonzero(videos == video), piece.part(video, video + 1)
         for some in np.array_split(own, -(-len(own) * len(whole.moments) // PRODUCTS_AT_ONCE)):
-            scores[some] = score_videos(whole.products(board.queries[queries[some]]), whole.bounds, board.top)[:, 0]
-    board.offer(queries, piece.keys[videos], scores)
+            scores[some] = score_videos(whole.products(best.queries[queries[some]]), whole.bounds, best.top)[:, 0]
+    best.offer(queries, piece.keys[videos], scores)
 
 
 def _best_of_each(pairs: Ints, products: Floats) -> tuple[Ints, Floats]:

@@ -1,4 +1,4 @@
-"""The parts of a search that may run on any machine that sees the index."""
+"""Encode queries and rank shards: the parts of a search that may run on any machine that sees the index."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,13 @@ from functools import lru_cache
 from reelseek.arrays import Floats, Ints
 from reelseek.database.root import Settings
 from reelseek.database.snapshot import Snapshot
-from reelseek.search.queries import MAX_CHARACTERS
 from reelseek.tracks.picture.index_model import text_encoder
 from reelseek.tracks.picture.scanning import Prefilter, scan
 from reelseek.tracks.picture.tables import Shard
 from reelseek.tracks.ranking import Candidates, TopK, rank_videos
+from reelseek.tracks.search import SearchOptions
 
+MAX_CHARACTERS = 10_000  # far beyond any encoder's context; the rest is not even tokenised
 LARGE_FROM_QUERIES, LARGE_FROM_PRODUCTS = 128, 3e8  # a batch that repays loading torch
 
 _kept_encoder = lru_cache(maxsize=2)(text_encoder)
@@ -22,36 +23,46 @@ _kept_encoder = lru_cache(maxsize=2)(text_encoder)
 class Scan:
     candidates: Candidates
     moments: int  # that they have
-    filtered: bool
-    top_k: int
-    exact: bool
-    propagate: bool
-    on_worker: bool  # a task has reserved no GPU
+    options: SearchOptions
+    on_cpu: bool  # a task on Ray has reserved no GPU
+    repeated: bool  # other blocks of queries read the same shards
 
 
 def encode_texts(
-    texts: list[str], settings: Settings, prefix: str | None, on_worker: bool
+    texts: list[str], settings: Settings, prefix: str | None, on_cpu: bool
 ) -> tuple[Floats, list[int], int]:
-    """Their vectors, the positions of those that were cut, and the number of tokens that the model reads."""
-    encoder = _kept_encoder(settings, on_worker)
-    return *encoder.encode([text[:MAX_CHARACTERS] for text in texts], prefix), encoder.context_length
+    """Return the vectors, the positions of the texts that were cut, and the number of tokens that the model reads."""
+    encode = _encode_recent if len(texts) == 1 else _encode
+    return encode(tuple(text[:MAX_CHARACTERS] for text in texts), settings, prefix, on_cpu)
+
+
+def _encode(
+    texts: Sequence[str], settings: Settings, prefix: str | None, on_cpu: bool
+) -> tuple[Floats, list[int], int]:
+    encoder = _kept_encoder(settings, on_cpu)
+    return *encoder.encode(texts, prefix), encoder.context_length
+
+
+_encode_recent = lru_cache(256)(_encode)  # the page asks again for timelines, explanations and more results
 
 
 def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, how: Scan) -> Ints:
-    top, moments = snapshot.settings.method.top, snapshot.moments
-    if how.propagate:
+    """Return each query's best ranks among these shards."""
+    top, top_k, moments = snapshot.settings.method.top, how.options.top_k, snapshot.moments
+    if how.options.propagate:
         from reelseek.tracks.picture.propagation import graph_shards  # which imports SciPy
 
-        return rank_videos(vectors, graph_shards(snapshot, numbers, how.candidates), how.candidates, top, how.top_k)
+        return rank_videos(vectors, graph_shards(snapshot, numbers, how.candidates), how.candidates, top, top_k)
     count = min(sum(moments.counts[number] for number in numbers), how.moments)
-    choose, large = how.candidates.hold if how.filtered else None, len(vectors) >= LARGE_FROM_QUERIES
+    choose, large = how.candidates.among if how.candidates.filtered else None, len(vectors) >= LARGE_FROM_QUERIES
+    keep = not large or (how.repeated and moments.fit_in_cache)
 
     def run(prefilter: Prefilter | None = None, size: int = 0, sample: Shard | None = None) -> TopK:
-        board = TopK(vectors, how.candidates, top, how.top_k)
+        best = TopK(vectors, how.candidates, top, top_k)
         if sample and top == 1:
-            board.expect(sample)
-        scan(moments.shards(numbers, choose, keep=not large), count, board, prefilter, size)
-        return board
+            best.expect(sample)
+        scan(moments.shards(numbers, choose, keep), count, best, prefilter, size)
+        return best
 
     if not large or len(vectors) * count < LARGE_FROM_PRODUCTS:
         return run().ranks()
@@ -59,14 +70,12 @@ def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, how
     from reelseek.encoders.hardware import one_thread_per_call, pick_hardware
     from reelseek.tracks.picture import prefilters
 
-    hardware = pick_hardware(how.on_worker)
+    hardware = pick_hardware(how.on_cpu)
     with one_thread_per_call():
         if hardware.device.type != "cpu":
             return run(prefilters.gpu_prefilter(vectors, hardware.device), prefilters.GPU_PIECE_MOMENTS).ranks()
-        if how.exact:
+        if how.options.exact:
             return run().ranks()
         sample = moments.sample(numbers, prefilters.SAMPLE)
-        board = run(
-            prefilters.sketch_prefilter(vectors, sample.moments, hardware), prefilters.CPU_PIECE_MOMENTS, sample
-        )
-    return (run() if board.fell_short else board).ranks()
+        best = run(prefilters.sketch_prefilter(vectors, sample.moments, hardware), prefilters.CPU_PIECE_MOMENTS, sample)
+    return (run() if best.fell_short else best).ranks()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, rescale, widen
+from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, widen
 from reelseek.database.snapshot import Snapshot
 from reelseek.method.spans import SPANS, find_spans
 from reelseek.method.timing import frame_extents
@@ -16,7 +16,7 @@ VIDEOS_AT_ONCE = 8192
 
 
 def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors: Floats) -> tuple[Floats, Floats]:
-    """[hits, SPANS, 3], and each hit's margin: the most by which a frame's cosine exceeds its familiarity, or NaN.
+    """Return the spans as [hits, SPANS, 3], and the most by which a frame's cosine exceeds its familiarity, or NaN.
 
     The hits come sorted by key, as their keys, their videos' durations and their queries.
     """
@@ -24,39 +24,36 @@ def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors:
     spans, margins = np.empty((len(keys), SPANS, 3)), np.empty(len(keys))
     discount = snapshot.settings.method.discount
 
-    def settle(group: list[tuple[range, Floats, Floats]]) -> None:
-        """Videos of one length go together, as a call costs far more than a short video's arithmetic."""
-        places, products, facts = zip(*group, strict=True)
-        videos, some = np.repeat(np.arange(len(group)), list(map(len, places))), np.concatenate(places)
-        squares, neighbours, familiarity, times_s = np.array(facts).transpose(1, 0, 2)
+    def find_together(group: list[tuple[range, Floats, Floats]]) -> None:
+        """Find the spans in videos of one length, as a call costs far more than a short video's arithmetic."""
+        ranges, products, per_frame = zip(*group, strict=True)
+        videos, some = np.repeat(np.arange(len(group)), list(map(len, ranges))), np.concatenate(ranges)
+        squares, neighbours, familiarity, times_s = np.array(per_frame).transpose(1, 0, 2)
         lengths = np.maximum(np.sqrt(squares), SHORTEST_LENGTH)
         changes = 1 - neighbours[:, :-1] / (lengths[:, :-1] * lengths[:, 1:])
         cosines, familiar = np.concatenate(products) / lengths[videos], familiarity[videos]
         margins[some] = (cosines - familiar).max(axis=1) if snapshot.settings.bank else np.nan
-        edges_s, repeats = frame_extents(times_s, durations_s[[own.start for own in places]], snapshot.settings.fps)
+        edges_s, repeats = frame_extents(times_s, durations_s[[own.start for own in ranges]], snapshot.settings.fps)
         spans[some] = find_spans(cosines - discount * familiar, changes[videos], edges_s[videos], repeats[videos])
 
-    def work(group: Ints) -> None:
+    def read_videos(group: Ints) -> None:
         waiting, held, stored = dict[int, list[tuple[range, Floats, Floats]]](), 0, snapshot.familiarity(group)
         owned = dict(zip(group.tolist(), pairwise(keys.searchsorted([*group, group[-1] + 1]).tolist()), strict=True))
         for key, times_s, frames in snapshot.frames(group):
-            facts, frames = np.zeros((4, len(frames))), widen(frames)
-            facts[0], facts[1, :-1], facts[3] = np.vecdot(frames, frames), np.vecdot(frames[:-1], frames[1:]), times_s
-            if key in stored:
-                facts[2] = stored[key]
-            elif snapshot.bank:
-                facts[2] = snapshot.bank.familiarity(rescale(frames))
+            per_frame, frames = np.zeros((4, len(frames))), widen(frames)
+            per_frame[0], per_frame[1, :-1] = np.vecdot(frames, frames), np.vecdot(frames[:-1], frames[1:])
+            per_frame[2], per_frame[3] = stored[key] if snapshot.settings.bank else 0, times_s
             (first, stop), step = owned[key], max(SIMILARITIES_AT_ONCE // len(frames), 1)
             for some in (range(at, min(at + step, stop)) for at in range(first, stop, step)):
                 products = vectors[queries[some.start : some.stop]] @ frames.T
-                waiting.setdefault(len(frames), []).append((some, products, facts))
+                waiting.setdefault(len(frames), []).append((some, products, per_frame))
                 if (held := held + products.size) >= SIMILARITIES_AT_ONCE:
-                    deque(map(settle, waiting.values()), 0)
+                    deque(map(find_together, waiting.values()), 0)
                     waiting, held = {}, 0
-        deque(map(settle, waiting.values()), 0)
+        deque(map(find_together, waiting.values()), 0)
 
     with single_threaded_blas():  # the products are small, and BLAS's idle threads would spin
         distinct = np.unique(keys)
         for at in range(0, len(distinct), VIDEOS_AT_ONCE):
-            work(distinct[at : at + VIDEOS_AT_ONCE])
+            read_videos(distinct[at : at + VIDEOS_AT_ONCE])
     return spans, margins
