@@ -1,4 +1,4 @@
-"""The reports of `evaluate retrieval`, `ablate`, `explain` and `compare`, laid out for people."""
+"""Lay out the reports of `evaluate retrieval`, `ablate`, `explain` and `compare` for people."""
 
 from collections.abc import Sequence
 from functools import singledispatch

@@ -1,4 +1,4 @@
-"""Maximum mean discrepancy (MMD) between two samples of vectors."""
+"""Measure the maximum mean discrepancy (MMD) between two samples of vectors."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class Discrepancy:
 
 
 def discrepancy(first: Sample, second: Sample) -> Discrepancy | None:
-    """None unless each has two vectors or more."""
+    """Return the MMD, or None unless each sample has two vectors or more."""
     sizes = [len(first.vectors), len(second.vectors)]
     if min(sizes) < 2:
         return None
@@ -38,6 +38,6 @@ def discrepancy(first: Sample, second: Sample) -> Discrepancy | None:
 
 
 def _within(kernel: Floats, groups: Ints) -> float:
-    """Pairs from one video are left out: their likeness would make any two sets of videos seem to differ."""
+    """Average the kernel over pairs. Those from one video are left out, or any two sets would seem to differ."""
     apart = groups[:, None] != groups
     return float(kernel[apart if apart.any() else ~np.eye(len(groups), dtype=bool)].mean(dtype=np.float64))

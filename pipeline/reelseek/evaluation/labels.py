@@ -34,7 +34,7 @@ PRVR_LINE = re.compile(r"((\S+?)#(?:enc#)?\d+)\s+(.*)")
 NUMERAL = re.compile(r"\d[\d.,\s]*")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
-Row = tuple[str, Record]  # with its place in the file
+Row = tuple[str, Record]  # with its location in the file
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Label:
 
 
 def read_labels(location: str | os.PathLike[str]) -> list[Label]:
-    """Rows with one query_id are one query. Those with none are numbered from 0, as in `retrieve`."""
+    """Read the labels. Rows with one query_id are one query; those with none are numbered from 0, as in `retrieve`."""
     check_reachable(path := locate(location))
     rows, separator = _read_rows(path)
     labels, numbered = dict[str, Label](), set[str]()
@@ -54,7 +54,7 @@ def read_labels(location: str | os.PathLike[str]) -> list[Label]:
         numbers = _spelled_times(times, separator)
         if suffix_of(path) in WORKBOOK_SUFFIXES:
             _refuse_whole_minutes(times)
-    for position, (place, record) in enumerate(rows):
+    for position, (location, record) in enumerate(rows):
         try:
             query_id = _name(_value(record, QUERY_ID))
             text = _name(next((record[name] for name in QUERY if name in record), None))
@@ -67,7 +67,7 @@ def read_labels(location: str | os.PathLike[str]) -> list[Label]:
             for video in _videos(record):
                 label.videos.setdefault(video, []).extend(intervals)
         except (ValueError, OverflowError) as error:
-            raise ReelseekError(f"{path}, {place}: {error}") from error
+            raise ReelseekError(f"{path}, {location}: {error}") from error
     if not labels:
         raise ReelseekError(f"{path} holds no labels")
     return list(labels.values())
@@ -78,7 +78,7 @@ def video_names(labels: Iterable[Label]) -> list[str]:
 
 
 def _read_rows(path: str) -> tuple[list[Row], str | None]:
-    """With the table's separator."""
+    """Return the rows, and the table's separator."""
     if suffix_of(path) == ".json" and len(values := read_json(path)) == 1 and _is_keyed_by_video(values[0]):
         return list(_activitynet_rows(values[0], path)), None
     table = read_table(path, VIDEO)
@@ -98,7 +98,7 @@ def _table_rows(table: Table) -> Iterator[Row]:
 
 
 def _text_rows(table: Table, path: str) -> Iterator[Row]:
-    """Charades-STA's lines, which are given the ids that they have in the PRVR layout; or that layout's own."""
+    """Read the lines of the PRVR layout, or those of Charades-STA, which get the ids that they have in that layout."""
     seen = Counter[str]()
     for number, record in table.rows:
         line = record[VIDEO[0]]
@@ -172,14 +172,14 @@ def _intervals(record: Record, numbers: Numbers) -> list[Interval]:
 
 
 def _spelled_times(times: list[Any], separator: str | None) -> Numbers:
-    """The start and end cells as numbers. They are read together, since one `1,5` tells what `1,125` means."""
+    """Read the start and end cells as numbers. They go together, since one `1,5` tells what `1,125` means."""
     texts = list(dict.fromkeys(time for time in times if isinstance(time, str) and NUMERAL.fullmatch(time)))
     either_mark = separator == ";" or any("," in text for text in texts)
     return read_numbers(texts, ";" if either_mark else ",") or {}
 
 
 def _refuse_whole_minutes(times: list[Any]) -> None:
-    """A spreadsheet stores a typed 1:04 as an hour and four minutes, which leaves every time without seconds."""
+    """Refuse times that all lack seconds: a spreadsheet stores a typed 1:04 as an hour and four minutes."""
     clocks = [clock for time in times if time and (clock := CLOCK.fullmatch(time)) and clock[1]]
     latest = max((clock[0] for clock in clocks), default="")
     if latest.strip("0:") and all(clock[3] == "00" for clock in clocks):

@@ -1,4 +1,4 @@
-"""The metrics, as percentages. Each is a column with a value per query, or NaN where it does not apply."""
+"""Compute the metrics as percentages. Each is a column with a value per query, or NaN where it does not apply."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Columns = dict[str, Floats]
 
 @dataclass(frozen=True)
 class Subset:
-    """The queries about the short, or the long, videos. They are still ranked among all videos."""
+    """Scores the queries about the short, or the long, videos. They are still ranked among all videos."""
 
     queries: int
     metrics: dict[str, float]
@@ -44,7 +44,7 @@ def span_columns(overlaps: Floats) -> Columns:
 
 
 def corpus_columns(overlaps: Floats) -> Columns:
-    """`overlaps` is [queries, the last of RANKS]: the IoU of each hit's best moment, which is 0 in a wrong video."""
+    """Score [queries, the last of RANKS] overlaps: the IoU of each hit's best moment, which is 0 in a wrong video."""
     return {corpus_name(k, level): _reaches(overlaps[:, :k].max(axis=1), level) for level in IOUS for k in RANKS}
 
 

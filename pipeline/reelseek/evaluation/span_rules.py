@@ -1,4 +1,4 @@
-"""Simple ways to choose a span from a query's similarity to each frame, against which search's spans are measured."""
+"""Choose a span from a query's similarity to each frame in simple ways, to measure search's spans against."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,11 +13,11 @@ SLACK_S = 0.001
 
 Span = tuple[float, float, float]  # start, end and score
 Rule = Callable[[Floats, Floats], Span]
-"""From the frames' similarities, and their times followed by the duration. A frame lasts until the next."""
+"""Takes the frames' similarities, and their times followed by the duration. A frame lasts until the next."""
 
 
 def best_window(similarities: Floats, edges_s: Floats) -> Span:
-    """The frames of `WINDOW_S` seconds with the highest mean."""
+    """Choose the frames of `WINDOW_S` seconds with the highest mean."""
     starts = np.arange(max(int(np.sum(edges_s[:-1] + WINDOW_S <= edges_s[-1] + SLACK_S)), 1))
     stops = np.searchsorted(edges_s[:-1], edges_s[starts] + WINDOW_S - SLACK_S)
     sums = np.append(0, similarities.cumsum())
@@ -27,7 +27,7 @@ def best_window(similarities: Floats, edges_s: Floats) -> Span:
 
 
 def largest_run(similarities: Floats, edges_s: Floats, deviations: float) -> Span:
-    """The run with the largest sum above the mean plus so many standard deviations. With none, the whole video."""
+    """Choose the run with the largest sum above the mean plus so many standard deviations, or else the whole video."""
     (start,), (stop,) = best_runs(similarities[None] - similarities.mean() - deviations * similarities.std())
     stop = stop or len(similarities)
     return edges_s[start], edges_s[stop], similarities[start:stop].mean()

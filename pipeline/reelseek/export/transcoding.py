@@ -1,4 +1,4 @@
-"""Write a stretch of any video as H.264 and AAC in MP4: upright, with square pixels, and with no HDR."""
+"""Write a time range of any video as H.264 and AAC in MP4: upright, with square pixels, and with no HDR."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ STREAMABLE = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
 
 
 def write_clip(original: Original, start_s: float, end_s: float, path: str, on_progress: Callable[[], None]) -> None:
-    """An errand. The clip's clock starts at `start_s`, on the frame that is on screen then."""
+    """Write a clip, in a decoder process. Its clock starts at `start_s`, on the frame that is on screen then."""
     video = RangeReader(original, on_progress, threads=0)
     with av.open(f"file:{path}", "w", "mp4", options={"movflags": "faststart"}) as output:
         _transcode(video, start_s, end_s, output, as_part=False)
@@ -45,7 +45,7 @@ def write_clip(original: Original, start_s: float, end_s: float, path: str, on_p
 
 
 def make_part(original: Original, number: int, on_progress: Callable[[], None]) -> bytes:
-    """An errand. One of the small, quickly made pieces that a browser joins to play the whole video."""
+    """Make, in a decoder process, one of the small, quick pieces that a browser joins to play the whole video."""
     start_s, content = number * PART_S, io.BytesIO()
     with av.open(content, "w", "mp4", options=STREAMABLE) as output:
         _transcode(RangeReader(original, on_progress, threads=0), start_s, start_s + PART_S, output, as_part=True)

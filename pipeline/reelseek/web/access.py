@@ -1,4 +1,4 @@
-"""Who may ask: the Host header, the page that asks, the token, and the size of what is sent."""
+"""Check each request: its Host header, the page that asks, its token, and the size of what is sent."""
 
 import re
 import secrets
@@ -54,14 +54,14 @@ class Access:
 
     @property
     def media_key(self) -> str | None:
-        """The key opens a video's file and nothing else, for a browser's player, which cannot send a header.
+        """Return the key that opens a video's file and nothing else, as a browser's player cannot send a header.
 
         A cookie would not do: browsers send it to every port of the host, and so to other users' servers.
         """
         return self.token and derive(self.token.encode(), "media")
 
     def knows(self, host: str) -> bool:
-        """A name could be pointed here by a stranger's DNS, which a bare address cannot."""
+        """Check the Host header. A name could be pointed here by a stranger's DNS, which a bare address cannot."""
         name = _host_name(host)
         address = _as_address(name)
         return name in self.names or (address is not None and (self.exposed or address.is_loopback))
@@ -94,7 +94,7 @@ def _as_address(name: str) -> IPv4Address | IPv6Address | None:
 
 
 class Guard:
-    """Refuses before a body is read. The page's own files hold no data, and need no token."""
+    """Refuses a request before a body is read. The page's own files hold no data, and need no token."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access

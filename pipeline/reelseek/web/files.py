@@ -24,7 +24,7 @@ TYPES = {
 
 
 def send_file(file: File, asked: Headers, save_as: str | None = None) -> StreamingResponse:
-    """The file is open on return, so it may be deleted then."""
+    """Return a response that streams the file. It is open on return, so it may be deleted then."""
     tag = f'"{file.size:x}-{file.mtime_ns:x}"'
     headers = {"Accept-Ranges": "bytes", "ETag": tag}
     part = _range(asked.get("range", ""), file.size) if asked.get("if-range", tag) == tag else None
@@ -39,7 +39,7 @@ def send_file(file: File, asked: Headers, save_as: str | None = None) -> Streami
 
 
 def _range(header: str, size: int) -> tuple[int, int] | None:
-    """As RFC 9110 allows, a header that is malformed or asks for several ranges is ignored."""
+    """Read a Range header. As RFC 9110 allows, one that is malformed or asks for several ranges is ignored."""
     asked = re.fullmatch(r"bytes=([0-9]{0,20})-([0-9]{0,20})", header.strip())
     if not asked or not any(asked.groups()):
         return None

@@ -1,4 +1,4 @@
-"""What one server accepts. docs/serving.md lists the same figures."""
+"""State what one server accepts. docs/serving.md lists the same figures."""
 
 QUERY_CHARACTERS = 1000
 FILTER_CHARACTERS = 1000  # of each text in a filter
