@@ -87,7 +87,7 @@ def footage(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def clean(tmp_path_factory, footage, tiny_model):
-    """`footage`, indexed by the local runner."""
+    """`footage`, indexed on this machine."""
     index = reelseek.Index(tmp_path_factory.mktemp("clean"))
     assert index.add(footage, model=tiny_model).indexed == 12
     return index

@@ -1,4 +1,4 @@
-"""Ray gives what the local runner gives."""
+"""Ray gives what the local executor gives."""
 
 import json
 import os

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,32 @@ def test_one_crash_loses_and_doubles_nothing(decoder, request_):
     assert (times_s, decoded.failure) == (list(range(60)), None)
 
 
+def test_a_crash_leaves_the_framings_in_step(decoder, request_):
+    small, on_chunk, chunks = Framing(8, 12), strike(signal.SIGKILL, {2}), []
+    for message in decoder.decode(replace(request_, extra_framings=(small,))):
+        if isinstance(message, Chunk):
+            chunks.append(message)
+            on_chunk(len(chunks))
+    alone = [
+        message.pixels for message in decoder.decode(replace(request_, framing=small)) if isinstance(message, Chunk)
+    ]
+    np.testing.assert_array_equal(np.concatenate([chunk.extra_pixels[0] for chunk in chunks]), np.concatenate(alone))
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({}, None),
+        ({"path": __file__}, "content"),
+        ({"path": f"{__file__}.absent"}, "read"),
+        ({"most_frames": 9, "too_long": "over 9"}, "too_long"),
+    ],
+)
+def test_a_failure_has_a_kind(decoder, request_, changes, kind):
+    *_, decoded = decoder.decode(replace(request_, **changes))
+    assert (decoded.failure_kind, decoded.retry) == (kind, kind == "read")
+
+
 def test_repeated_crashes_are_recorded(decoder, request_):
     times_s, decoded = decode(decoder, request_, strike(signal.SIGSEGV, {1, 3}))
     assert (times_s, decoded.failure) == (list(range(24)), "the decoder crashed (segmentation fault)")
@@ -71,7 +98,7 @@ def test_the_deadline_ignores_length_and_a_slow_consumer(decoder, request_):
 def test_a_read_that_never_returns_is_a_read_error(decoder, tmp_path):
     os.mkfifo(tmp_path / "a.mp4")
     *_, decoded = decoder.decode(DecodeRequest(str(tmp_path / "a.mp4"), 1, Framing()))
-    assert (decoded.failure, decoded.retry) == ("read error: no progress for 2 s", True)
+    assert (decoded.failure, decoded.failure_kind, decoded.retry) == ("read error: no progress for 2 s", "stall", True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux sizes pipes")

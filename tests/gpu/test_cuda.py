@@ -2,22 +2,18 @@
 
 import subprocess
 import sys
-from contextlib import closing
 
 import numpy as np
 import pytest
 import torch
 
+from encoding import Tower, encode_videos
 from footage import save_random_clip, write_video
 from reelseek.decoding.video import Video
 from reelseek.encoders import sentences
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
 from reelseek.encoders.towers import ImageEncoder
-from reelseek.execution.local import LocalRunner
-from reelseek.method.settings import METHODS
-from reelseek.method.video import Recipe
-from reelseek.sources.scan import list_sources
 from reelseek.tracks.picture.prefilters import gpu_prefilter
 from reelseek.tracks.picture.scanning import scan
 from reelseek.tracks.picture.tables import Shard
@@ -48,29 +44,25 @@ def test_towers_equal_open_clip_on_the_cpu(tmp_path, monkeypatch, settings, prec
     np.testing.assert_allclose(TextEncoder(model).encode(texts)[0], reference.texts(texts), atol=1e-4)
 
 
-def test_the_local_runner_gives_each_frame_its_own_vector(tmp_path):
+def test_the_pipeline_gives_each_frame_its_own_vector(tmp_path):
     model = find_model(str(save_random_clip(tmp_path / "model", **VIT_B32)))
     reference = Reference(f"local-dir:{tmp_path / 'model'}")
     for seed in range(12):
         write_video(tmp_path / "videos" / f"{seed}.mp4", seconds=4 + 3 * seed, rate=1, seed=seed)
-    entries, outcomes = list(list_sources([tmp_path / "videos"]).entries.values()), []
-    with closing(LocalRunner(entries, model, 1, Recipe(METHODS["default"]), "float16")) as runner:
-        while len(outcomes) < len(entries):
-            outcomes += runner.collect()
-    for outcome in outcomes:
-        theirs = reference.images([picture for _, picture in Video(outcome.entry.path).pictures(1, model.framing)])
-        assert cosines(outcome.content.vectors, theirs).min() > 0.999
-        assert (outcome.content.vectors @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))
+    for video in encode_videos(sorted((tmp_path / "videos").iterdir()), 1, Tower(model)):
+        theirs = reference.images([picture for _, picture in Video(video.entry.path).pictures(1, model.framing)])
+        assert cosines(video.vectors[0], theirs).min() > 0.999
+        assert (video.vectors[0] @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))
 
 
 @pytest.mark.parametrize("top", [1, 3])
-def test_the_cards_scan_ranks_as_the_cpu_does(top):
+def test_the_gpus_scan_ranks_as_the_cpu_does(top):
     rng = np.random.default_rng(0)
     queries, moments = rng.integers(-8, 9, (200, 64)) / 8, rng.integers(-8, 9, (30_000, 64)) / 8  # sums are exact
     shard = Shard(np.arange(1000), np.arange(0, 30_001, 30), moments.astype(np.float16))
-    board = TopK(queries := queries.astype(np.float32), candidates := Candidates(shard.keys), top, 10)
-    scan([shard], 30_000, board, gpu_prefilter(queries, torch.device("cuda")))
-    np.testing.assert_equal(read_ranks(board.ranks()), read_ranks(rank_videos(queries, [shard], candidates, top, 10)))
+    best = TopK(queries := queries.astype(np.float32), candidates := Candidates(shard.keys), top, 10)
+    scan([shard], 30_000, best, gpu_prefilter(queries, torch.device("cuda")))
+    np.testing.assert_equal(read_ranks(best.ranks()), read_ranks(rank_videos(queries, [shard], candidates, top, 10)))
 
 
 ON_THE_CARD = """

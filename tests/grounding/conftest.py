@@ -1,10 +1,14 @@
 import json
 import shutil
+from contextlib import closing
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from reelseek.grounding.pools import LocalPool
+from reelseek.execution.local import LocalExecutor
 from reelseek.grounding.work import ModelSpec
+from reelseek.grounding.worker import run_grounding
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -22,9 +26,8 @@ def release_copy(release, tmp_path):
 
 @pytest.fixture(scope="module")
 def pool(release, _environment):
-    pool = LocalPool(ModelSpec.of(release))
-    yield pool
-    pool.close()
+    with closing(LocalExecutor()) as executor:
+        yield SimpleNamespace(run=partial(run_grounding, executor, ModelSpec.of(release)))
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -25,12 +24,12 @@ def job(release, pool, asked, write_lines, tmp_path, monkeypatch):
     """Grounds `asked` as it then stands, on the shared pool. `sent` holds the ids in each unit of the last run."""
 
     def run(model=release, **options):
-        def spy(units):
+        def spy(executor, spec, units):
             job.sent.extend([question.id for question in unit.questions] for unit in units)
             return pool.run(units)
 
         job.sent.clear()
-        monkeypatch.setattr("reelseek.grounding.batch.job.open_pool", lambda *_: nullcontext(SimpleNamespace(run=spy)))
+        monkeypatch.setattr("reelseek.grounding.batch.job.run_grounding", spy)
         return ground(model, write_lines("requests.jsonl", asked), job.out, **options)
 
     job = SimpleNamespace(run=run, sent=[], out=tmp_path / "out", file=tmp_path / "out" / "predictions.jsonl")

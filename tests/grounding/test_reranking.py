@@ -50,7 +50,7 @@ def test_the_top_videos_are_ranked_by_confidence_and_the_rest_stay():
     batch = ground_results(
         retrieved("xy", spans),
         finder(dict.fromkeys(spans, 10)),
-        pool,
+        pool.run,
         SearchOptions(ground="planted", ground_top=3, threshold=0.5),
     )
     assert (batch.schema, [len(unit.questions) for unit in pool.units]) == (result_schema(grounded=True), [2, 2, 2])
@@ -70,7 +70,7 @@ def test_a_long_video_is_seen_in_windows_and_an_interval_in_two_of_them_counts_o
     batch = ground_results(
         retrieved("xy", {"long": [(950, 960), (1240, 1250), (3500, 3590)]}),
         finder({"long": 3600}),
-        pool,
+        pool.run,
         SearchOptions(),
     )
     assert [unit.window for unit in pool.units] == [(768, 1152), (1056, 1440), (3216, 3600)]
@@ -82,7 +82,9 @@ def test_with_the_model_a_failure_keeps_the_retrieved_span(index, videos, pool):
     batch = index.retrieve(["cat", "unicorn", "nonsense"]).to_batches()[0]
     (videos / "b.mp4").write_bytes(b"")
     durations = {str(videos / f"{name}.mp4"): 3 + n for n, name in enumerate("abc")}
-    cat, unicorn, nonsense = map(to_hits, ground_results(batch, finder(durations), pool, SearchOptions())["results"])
+    cat, unicorn, nonsense = map(
+        to_hits, ground_results(batch, finder(durations), pool.run, SearchOptions())["results"]
+    )
     assert [hit.grounding for hit in cat + unicorn] == ["grounded"] * 2 + ["failed"] * 2 + ["rejected"] * 2
     assert [(m.start_s, m.end_s, m.confidence) for m in cat[0].moments] == [(1, 2.5, cat[0].confidence)]
     before = next(hit["moments"] for hit in batch["results"][0].as_py() if hit["video_id"] == "b")

@@ -1,30 +1,13 @@
 """A long video is cut into pieces for several decoders, and comes out as if one had read it."""
 
-from contextlib import closing
-
 import numpy as np
-import pytest
 
 import reelseek
+from encoding import Tower, encode_videos
 from footage import write_video
 from reelseek.encoders.catalog import find_model
 from reelseek.execution import backlog
-from reelseek.execution.local import LocalRunner
 from reelseek.method import graph
-from reelseek.method.settings import METHODS
-from reelseek.method.video import Recipe
-from reelseek.sources.entries import Entry
-
-
-def encode(paths, model):
-    outcomes = {}
-    with closing(
-        LocalRunner([Entry(str(p), "").stat() for p in paths], model, 0.7, Recipe(METHODS["default"]), "float16")
-    ) as run:
-        while len(outcomes) < len(paths):
-            outcomes |= {outcome.entry.path: outcome for outcome in run.collect()}
-        assert run.share_done() == pytest.approx(1)
-    return [outcomes[str(path)] for path in paths]
 
 
 def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
@@ -40,16 +23,15 @@ def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
         (tmp_path / name).write_bytes(content)
     paths = [*sound, *(tmp_path / name for name in damaged)]
     model = find_model(str(tiny_model))
-    expected = encode(paths, model)
+    expected = encode_videos(paths, 0.7, Tower(model))
     monkeypatch.setattr(backlog, "PIECE_S", 3.3)
-    found = encode(paths, model)
-    assert all(len(outcome.decoded.cuts_s) > 5 for outcome in found[: len(sound)])
+    found = encode_videos(paths, 0.7, Tower(model))
+    assert all(len(video.decoded.cuts_s) > 5 for video in found[: len(sound)])
     for ours, theirs in zip(found, expected, strict=True):
         for fact in ("failure", "duration_s", "fingerprint", "width"):
             assert getattr(ours.decoded, fact) == getattr(theirs.decoded, fact), ours.entry.path
-        if theirs.content:
-            assert ours.content.times_s.tolist() == theirs.content.times_s.tolist(), ours.entry.path
-            np.testing.assert_allclose(ours.content.vectors, theirs.content.vectors, atol=2e-3)
+        assert ours.times_s.tolist() == theirs.times_s.tolist(), ours.entry.path
+        np.testing.assert_allclose(ours.vectors[0], theirs.vectors[0], atol=2e-3)
 
 
 def test_a_video_too_long_for_a_dense_graph_is_refused_before_it_is_encoded(tmp_path, tiny_model, monkeypatch):

@@ -48,17 +48,17 @@ def test_an_hour_takes_at_most_11_megabytes(charades, tmp_path, monkeypatch):
 def test_processes_store_what_one_thread_does(tmp_path, monkeypatch, kill):
     arrays = {f"v{seed}": scenes(seed, 5 + seed % 40) for seed in range(100)} | {"w": np.full((3, 16), np.nan)}
     file, alone, index = write_hdf5(tmp_path / "f.h5", arrays), *(reelseek.Index(tmp_path / name) for name in "ab")
-    expected, begin, started = counts(alone.add(features=file)), processes.StageRunner._start, []
+    expected, begin, started = counts(alone.add(features=file)), processes.Processes.__init__, []
 
-    def watched(runner, items):
-        begin(runner, items)
-        started.append(runner._pool.submit(os.getpid).result())
+    def watched(pool, count):
+        begin(pool, count)
+        started.append(pool.submit(os.getpid).result())
         if kill:
             os.kill(started[-1], signal.SIGKILL)
 
     monkeypatch.setattr(processes, "PROCESSES_FROM_S", 0)
     monkeypatch.setattr(processes, "usable_cores", lambda: 2)
-    monkeypatch.setattr(processes.StageRunner, "_start", watched)
+    monkeypatch.setattr(processes.Processes, "__init__", watched)
     assert counts(index.add(features=file)) == expected
     assert index.reprocess(method="paper").indexed == 100
     assert len(started) == 2

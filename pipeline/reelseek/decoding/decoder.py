@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from reelseek.decoding.messages import Chunk, DecodeRequest, DecodeResult, DecoderTask, Reply
-from reelseek.errors import BadVideoError, ReelseekError, UsageError
+from reelseek.errors import BadVideoError, FailureKind, ReelseekError, UsageError
 from reelseek.storage.addresses import is_remote
 
 ATTEMPTS = 2  # a crash may be the machine's doing, such as a lack of memory
@@ -33,12 +33,16 @@ def stall_timeout_s() -> float:
     raise UsageError(f"REELSEEK_STALL_TIMEOUT_S must be a number of seconds, 1 or more, not '{setting}'")
 
 
+def _select(chunk: Chunk, mask: Any) -> Chunk:
+    return Chunk(chunk.times_s[mask], chunk.pixels[mask], tuple(pixels[mask] for pixels in chunk.extra_pixels))
+
+
 class _DiedError(Exception):
     pass
 
 
 class Decoder:
-    """One child process, started when needed and replaced when lost. `close` may be called from any thread."""
+    """Keeps one child process, started when needed and replaced when lost. Any thread may call `close`."""
 
     def __init__(self, niceness: int = 0) -> None:
         self._timeout_s, self._niceness = stall_timeout_s(), niceness
@@ -61,7 +65,7 @@ class Decoder:
             child.kill()
 
     def decode(self, request: DecodeRequest) -> Iterator[Chunk | DecodeResult]:
-        """Chunks in order of time, among ever fuller facts. The last item is always finished facts."""
+        """Yield chunks in order of time, among ever fuller results. The last item is always a finished result."""
         decoded, reached_s = DecodeResult(), -1.0
         for _ in range(ATTEMPTS):
             try:
@@ -70,7 +74,7 @@ class Decoder:
                         yield (decoded := message)
                     elif (new := message.times_s > reached_s).any():
                         reached_s = float(message.times_s[-1])
-                        yield message if new.all() else Chunk(message.times_s[new], message.pixels[new])
+                        yield message if new.all() else _select(message, new)
                 return
             except _DiedError:
                 ending = self._discard()
@@ -79,10 +83,11 @@ class Decoder:
                 request = replace(request, gpu=None)
         in_reading = not decoded.opened or (self._stalled and is_remote(request.path))
         failure, duration_s = self._failure(ending, in_reading), reached_s + 1 / request.fps
-        yield replace(decoded, duration_s=duration_s, failure=failure, retry=in_reading, finished=True)
+        kind: FailureKind = "content" if not in_reading else "stall" if self._stalled else "read"
+        yield replace(decoded, duration_s=duration_s, failure=failure, failure_kind=kind, finished=True)
 
     def run(self, work: Callable[[Callable[[], None]], Result]) -> Result:
-        """The result of an errand. Raises BadVideoError if it fails, hangs or crashes."""
+        """Return the result of `work`, run in the child. Raise BadVideoError if it fails, hangs or crashes."""
         try:
             (reply,) = self._ask(DecoderTask(work))
         except _DiedError:

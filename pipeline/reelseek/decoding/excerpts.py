@@ -20,18 +20,18 @@ LONG_FRAME_S = 1.0  # counting frames would pass over the time for which a longe
 CLOCK_RATE = 10  # per second: the instants that stand in for the frames of such a video
 
 Chooser = Callable[[int, float, int, int], tuple[list[int], Framing]]
-"""From the number of frames, their rate, height and width: the rising frame numbers to take, and their shape."""
+"""Maps the number of frames, their rate, height and width to the rising frame numbers to take, and their shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExcerptRequest(DecodeRequest):
-    """`choose` stands in for `fps` and `framing`. It is pickled, so it must be a module's function."""
+    """Asks for the frames that `choose` picks, whatever `fps` and `framing` say. It must be a module's function."""
 
     choose: Chooser
 
 
 class Excerpt(Video):
-    """A video whose pictures are picked by `choose`, once its frames are counted."""
+    """Counts a video's frames, and then decodes those that `choose` picks."""
 
     def __init__(self, choose: Chooser, path: str | File, **options: Any) -> None:
         super().__init__(path, **options)
@@ -40,11 +40,11 @@ class Excerpt(Video):
             self._stated_rate = float(source.stream.average_rate or 1 / source.frame_s)
 
     def pictures(
-        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, *, shared: bool = False
+        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, **_: Any
     ) -> Iterator[tuple[float, Pixels]]:
-        """The chosen frames of [start_s, end_s), with their times counted from `start_s`."""
-        for census in (self._packet_times, self._frame_times) if self._can_skip else (self._frame_times,):
-            *times_s, until_s = census(start_s, end_s)
+        """Return the chosen frames of [start_s, end_s), with their times counted from `start_s`."""
+        for list_times in (self._packet_times, self._frame_times) if self._can_skip else (self._frame_times,):
+            *times_s, until_s = list_times(start_s, end_s)
             picks, shape = self._pick(times_s, start_s, min(until_s, end_s))
             wanted = sorted({time_s for _, time_s in picks})
             found = self._collect(wanted, shape, end_s)
@@ -62,11 +62,11 @@ class Excerpt(Video):
         if any(b - a > LONG_FRAME_S + 2 * CLOCK_SLACK_S for a, b in pairwise([start_s, *inside_s, end_s])):
             numbers, shape = self._choose(round((end_s - start_s) * CLOCK_RATE), CLOCK_RATE, self.height, self.width)
             instants_s = [number / CLOCK_RATE for number in numbers]
-            places = [max(bisect_right(times_s, start_s + t + CLOCK_SLACK_S) - 1, 0) for t in instants_s]
-            return [(t, times_s[place]) for t, place in zip(instants_s, places, strict=True)], shape
+            positions = [max(bisect_right(times_s, start_s + t + CLOCK_SLACK_S) - 1, 0) for t in instants_s]
+            return [(t, times_s[at]) for t, at in zip(instants_s, positions, strict=True)], shape
         rate = _rate(inside_s, self._stated_rate)
         numbers, shape = self._choose(len(inside_s), rate, self.height, self.width)
-        return [(_tidy(inside_s[n] - start_s, n / rate), inside_s[n]) for n in numbers], shape
+        return [(_exact_time(inside_s[n] - start_s, n / rate), inside_s[n]) for n in numbers], shape
 
     def _packet_times(self, start_s: float, end_s: float) -> list[float]:
         """List the times that the packets promise, in order, and then when the last frame goes. Nothing is decoded."""
@@ -89,12 +89,12 @@ class Excerpt(Video):
     def _frame_times(self, start_s: float, end_s: float) -> list[float]:
         """List the same as `_packet_times`, by decoding every frame."""
         with self.open() as source:
-            playback, times_s = FullDecode(source), []
-            for time_s, _ in playback.frames():
+            decoding, times_s = FullDecode(source), []
+            for time_s, _ in decoding.frames():
                 times_s.append(time_s)
                 if time_s >= end_s:
                     break
-            return [*times_s, playback.duration_s]
+            return [*times_s, decoding.duration_s]
 
     def _collect(self, times_s: list[float], shape: Framing, end_s: float) -> dict[float, Pixels]:
         wanted, first_s = set(times_s), times_s[0]
@@ -103,11 +103,11 @@ class Excerpt(Video):
 
 
 def _rate(times_s: list[float], stated: float) -> float:
-    """The header's rate is exact, where the frames bear it out."""
+    """Return the frame rate. The header's is exact, where the frames bear it out."""
     steps, span_s = len(times_s) - 1, times_s[-1] - times_s[0] if times_s else 0.0
     return stated if steps < 1 or abs(span_s * stated - steps) < 0.5 else steps / span_s
 
 
-def _tidy(true_s: float, steady_s: float) -> float:
-    """Containers round their times. At a steady rate, the frame's number gives the exact one."""
+def _exact_time(true_s: float, steady_s: float) -> float:
+    """Undo a container's rounding: at a steady rate, the frame's number gives the exact time."""
     return steady_s if abs(true_s - steady_s) <= 2 * CLOCK_SLACK_S else true_s

@@ -1,4 +1,4 @@
-"""What a decoder process is asked, and what it answers."""
+"""Define what a decoder process is asked, and what it answers."""
 
 import math
 from collections.abc import Callable
@@ -8,8 +8,9 @@ from typing import Any
 
 from reelseek.arrays import Floats, Pixels
 from reelseek.decoding.framing import Framing
+from reelseek.errors import RETRIED_KINDS, FailureKind
 
-GPU_PIXELS = 1280 * 720  # the least for a card's video engines: a core is done with less before they have set up
+GPU_PIXELS = 1280 * 720  # the least for a GPU's video engines: a core is done with less before they have set up
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,12 @@ class DecodeRequest:
     gpu: int | None = None  # the CUDA device whose video engines may be used
     most_frames: int | None = None
     too_long: str = ""  # the failure of a video that has more
+    extra_framings: tuple[Framing, ...] = ()  # each sampled frame is also converted to these
 
 
 @dataclass
 class DecodeResult:
-    """What is known of a video so far. The last ones sent are final."""
+    """Holds what is known of a video so far. The last one sent is final."""
 
     fingerprint: str | None = None
     opened: bool = False  # the file could be read, and has been handed to FFmpeg
@@ -42,19 +44,25 @@ class DecodeResult:
     duration_s: float = 0.0
     cpu_s: float = 0.0
     failure: str | None = None
-    retry: bool = False  # the failure lies in reading the file, not in its content
+    failure_kind: FailureKind | None = None
     finished: bool = False
+
+    @property
+    def retry(self) -> bool:
+        """Tell whether the next run should try again, because the failure does not lie in the file's content."""
+        return self.failure_kind in RETRIED_KINDS
 
 
 @dataclass(frozen=True)
 class Chunk:
     times_s: Floats
     pixels: Pixels  # [frames, height, width, 3]
+    extra_pixels: tuple[Pixels, ...] = ()  # for each of the request's extra framings
 
 
 @dataclass(frozen=True)
 class DecoderTask:
-    """Any other work on a file. `work` is given a function to call whenever it has made progress."""
+    """Asks for any other work on a file. `work` is given a function to call whenever it has made progress."""
 
     work: Callable[[Callable[[], None]], Any]  # pickled, so a module's function or a partial of one
 

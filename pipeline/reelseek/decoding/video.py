@@ -1,7 +1,7 @@
 """Sample a video's pictures by their true presentation time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -24,7 +24,7 @@ MAX_PARTS, MAX_PARTS_UNSEEKABLE = 64, 8  # without seeking, each part reads all 
 
 
 class Video:
-    """Raises BadVideoError unless the file has a picture to show. Decoding runs in the calling process."""
+    """Decodes a file in the calling process. Raises BadVideoError unless it has a picture to show."""
 
     def __init__(
         self,
@@ -34,19 +34,19 @@ class Video:
         gpu: int | None = None,
         on_progress: Callable[[], None] = lambda: None,
     ) -> None:
-        """`card` is the number of a CUDA device that may do the decoding."""
+        """Open the file. `gpu` is the number of a CUDA device that may do the decoding."""
         self.open = partial(Container, path, threads, on_progress)
         self._open_on_gpu = partial(Container, path, 1, on_progress)
         with Container(path, 1, on_progress) as source:
-            playback = FullDecode(source)
-            first = next((frame for _, frame in playback.frames()), None)
+            decoding = FullDecode(source)
+            first = next((frame for _, frame in decoding.frames()), None)
             if first is None:
                 raise BadVideoError("no frame of it could be decoded")
-            self.origin_s = playback.origin_s
+            self.origin_s = decoding.origin_s
             self._can_skip = can_skip(source, first)
             self._can_seek = source.format not in BROADCAST_FORMATS
             self._gpu = gpu if self._can_skip and nvdec.suits(source.codec, first) else None
-            self.converter = FrameConverter(first)
+            self._first, self.converter = first, FrameConverter(first)
             self.width, self.height = self.converter.shown_size(first, source.pixel_aspect)
             self.recorded_at: datetime | None = source.recorded_at
             self.stated_duration_s = source.stated_duration_s
@@ -56,13 +56,13 @@ class Video:
         self.used_gpu = False
 
     def cuts_s(self, part_s: float) -> list[float]:
-        """Where to cut it into ranges of about `part_s` or more, for several decoders to share."""
+        """Return where to cut it into ranges of about `part_s` or more, for several decoders to share."""
         duration_s = self.stated_duration_s or 0.0
         parts = min(round(duration_s / part_s), MAX_PARTS if self._can_seek else MAX_PARTS_UNSEEKABLE)
         return [duration_s * part / parts for part in range(1, parts)] if self._can_skip else []
 
     def has_over(self, frames: int, fps: float) -> bool:
-        """Whether its packets' times, with nothing decoded, show that sampling would give more than so many."""
+        """Tell whether its packets' times, with nothing decoded, show that sampling would give over so many."""
         if (self.stated_duration_s or 0) * fps <= frames:
             return False
         slots = set()
@@ -75,23 +75,33 @@ class Video:
         return False
 
     def pictures(
-        self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, *, shared: bool = False
-    ) -> Iterator[tuple[float, Pixels]]:
+        self,
+        fps: float,
+        framing: Framing,
+        start_s: float = 0.0,
+        end_s: float = math.inf,
+        *,
+        shared: bool = False,
+        extra: Sequence[Framing] = (),
+    ) -> Iterator[tuple[float, *tuple[Pixels, ...]]]:
         """Yield the first frame at or after each multiple of 1/fps, and any other that stays for longer than 1/fps.
 
-        Each comes with its time. A range gives its part of the whole.
-        With `shared`, others decode the other ranges, and IrregularError is raised if they might not fit together.
+        Each comes as its time, its picture, and one more picture for each `extra` framing.
+        A range gives its part of the whole. With `shared`, others decode the other ranges, and IrregularError is
+        raised if they might not fit together.
         """
 
         def takes(previous_s: float, time_s: float, until_s: float) -> bool:
             opens_a_slot = (previous_s + CLOCK_SLACK_S) * fps < math.floor((time_s + CLOCK_SLACK_S) * fps)
             return opens_a_slot or until_s - time_s > 1 / fps + 2 * CLOCK_SLACK_S
 
+        # A converter keeps its scaler set up for one size, so each framing has its own.
+        converters = [(FrameConverter(self._first), each) for each in (framing, *extra)]
         reached_s = -math.inf
         for time_s, frame, aspect in self._frames(takes, start_s - 1 / fps, start_s, end_s, shared):
             if time_s > reached_s:
                 reached_s = time_s
-                yield time_s, self.converter.picture(frame, aspect, framing)
+                yield time_s, *(converter.picture(frame, aspect, each) for converter, each in converters)
 
     def _frames(
         self, takes: Sampler, seek_s: float, start_s: float, end_s: float, shared: bool
@@ -113,16 +123,16 @@ class Video:
                 if shared:
                     raise
         with self.open() as source:
-            playback, previous_s = FullDecode(source), -math.inf
-            frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in playback.frames())
+            decoding, previous_s = FullDecode(source), -math.inf
+            frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in decoding.frames())
             for shown, following in pairwise(chain(frames, [None])):
                 assert shown
                 if (time_s := shown[0]) >= end_s:
                     break
-                if time_s >= start_s and takes(previous_s, time_s, following[0] if following else playback.duration_s):
+                if time_s >= start_s and takes(previous_s, time_s, following[0] if following else decoding.duration_s):
                     yield shown
                 previous_s = time_s
-            return self._finish(source, playback.duration_s, playback.damaged_at_s, end_s)
+            return self._finish(source, decoding.duration_s, decoding.damaged_at_s, end_s)
 
     def _skip(
         self,
@@ -136,12 +146,12 @@ class Video:
         with container as source:
             if seek_s is not None:
                 self.seek(source, seek_s)
-            skipper = SparseDecode(source, self.origin_s, takes)
-            for time_s, frame in skipper.frames(start_s, end_s):
+            decoding = SparseDecode(source, self.origin_s, takes)
+            for time_s, frame in decoding.frames(start_s, end_s):
                 yield time_s, frame, source.pixel_aspect
             if shared and source.joined and self._can_seek:
                 raise IrregularError
-            self._finish(source, skipper.duration_s, None, end_s)
+            self._finish(source, decoding.duration_s, None, end_s)
 
     def seek(self, source: Container, time_s: float) -> None:
         source.file.seek(int((time_s + self.origin_s) / source.tick_s), stream=source.stream)

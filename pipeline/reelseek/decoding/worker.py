@@ -1,4 +1,4 @@
-"""The decoder process: requests arrive pickled on standard input, and answers leave on standard output."""
+"""Serve as a decoder process: requests arrive pickled on standard input, and answers leave on standard output."""
 
 import os
 import pickle
@@ -15,7 +15,7 @@ import numpy as np
 from reelseek.decoding.excerpts import Excerpt, ExcerptRequest
 from reelseek.decoding.messages import Chunk, DecodeRequest, DecodeResult, DecoderTask, Reply
 from reelseek.decoding.video import Video
-from reelseek.errors import BadVideoError, ReelseekError
+from reelseek.errors import BadVideoError, ReelseekError, TooLongError
 from reelseek.sources.entries import printable, read_error
 from reelseek.sources.fingerprints import fingerprint_file, fingerprint_object
 from reelseek.storage.addresses import is_remote
@@ -61,9 +61,10 @@ class DecoderServer:
                 raise stored.failure
             if decoded.failure and request.fingerprint and not stored:
                 # FFmpeg reports a failing drive as bad data. Reading the file again tells the two apart.
-                decoded.retry = fingerprint_file(request.path, self.heartbeat) != decoded.fingerprint
+                changed = fingerprint_file(request.path, self.heartbeat) != decoded.fingerprint
+                decoded.failure_kind = "read" if changed else decoded.failure_kind
         except OSError as error:
-            decoded.failure, decoded.retry = read_error(error), True
+            decoded.failure, decoded.failure_kind = read_error(error), "read"
         decoded.finished = True
         self.send(decoded)
 
@@ -74,26 +75,27 @@ class DecoderServer:
             decoded.width, decoded.height, decoded.recorded_at = video.width, video.height, video.recorded_at
             decoded.stated_duration_s = video.stated_duration_s
             if request.most_frames and not request.start_s and video.has_over(request.most_frames, request.fps):
-                raise BadVideoError(request.too_long)
+                raise TooLongError(request.too_long)
             decoded.cuts_s = video.cuts_s(request.part_s) if request.part_s else []
             self.send(decoded)
             began = time.process_time()
             end_s, shared = min([request.end_s, *decoded.cuts_s]), request.shared or bool(decoded.cuts_s)
-            pictures = video.pictures(request.fps, request.framing, request.start_s, end_s, shared=shared)
-            while batch := list(islice(pictures, CHUNK_FRAMES)):
-                times_s, pixels = zip(*batch, strict=True)
-                self.send(Chunk(np.array(times_s), np.stack(pixels)))
-            decoded.duration_s, decoded.failure, decoded.cpu_s = (
-                video.duration_s,
-                video.damage,
-                time.process_time() - began,
+            pictures = video.pictures(
+                request.fps, request.framing, request.start_s, end_s, shared=shared, extra=request.extra_framings
             )
+            while batch := list(islice(pictures, CHUNK_FRAMES)):
+                times_s, pixels, *extra = zip(*batch, strict=True)
+                self.send(Chunk(np.array(times_s), np.stack(pixels), tuple(map(np.stack, extra))))
+            decoded.duration_s, decoded.cpu_s = video.duration_s, time.process_time() - began
+            if video.damage:
+                raise BadVideoError(video.damage)
         except Exception as error:
             decoded.failure = _reason(error)
+            decoded.failure_kind = error.kind if isinstance(error, BadVideoError) else "content"
 
 
 def _reason(error: Exception) -> str:
-    """Whatever a strange file provokes, it is that file's failure."""
+    """Describe an error as the file's failure, whatever a strange file has provoked."""
     expected = isinstance(error, ReelseekError) and not isinstance(error, OSError)
     return printable(str(error) if expected else f"decoding failed: {type(error).__name__}: {error}")
 

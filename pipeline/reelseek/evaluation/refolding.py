@@ -1,9 +1,7 @@
 """Rank videos and choose spans with methods other than the index's, from its stored frames. Nothing is written."""
 
-import threading
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,11 +14,11 @@ from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.metrics import RANKS
 from reelseek.evaluation.span_rules import RULES
-from reelseek.execution.workers import Workers
+from reelseek.execution.local import LocalExecutor
 from reelseek.method.bank import Bank
 from reelseek.method.settings import METHODS, Method
 from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
-from reelseek.parallel import in_order, single_threaded_blas, usable_cores
+from reelseek.parallel import single_threaded_blas, usable_cores
 from reelseek.progress import Progress
 from reelseek.tracks.picture.banks import to_bank
 from reelseek.tracks.picture.index_model import encoded_bank, with_bank
@@ -37,7 +35,7 @@ Ranked = tuple[Ints, int, list[int]]  # ranks, the number of moments, and the ro
 
 @dataclass
 class Trial:
-    """One method's results."""
+    """Holds one method's results."""
 
     ranks: Ints
     moments: int = 0
@@ -45,7 +43,7 @@ class Trial:
 
     @property
     def rows(self) -> Ints:
-        """[queries, videos], best first."""
+        """Return [queries, videos], best first."""
         return read_ranks(self.ranks)[0]
 
 
@@ -64,9 +62,10 @@ def _embed(video: Video, recipe: Recipe) -> EmbeddedVideo | None:
 
 
 def _rank(
-    group: dict[int, Video], candidates: Candidates, schema: pa.Schema, trials: list[tuple[Recipe, Floats]]
+    part: tuple[dict[int, Video], Candidates], schema: pa.Schema, trials: list[tuple[Recipe, Floats]]
 ) -> list[Ranked]:
     """Fold the videos, given by key, with each recipe, and rank them as stored for its queries."""
+    group, candidates = part
     results = []
     for recipe, queries in trials:
         videos = {key: embedded for key, video in group.items() if (embedded := _embed(video, recipe))}
@@ -78,7 +77,7 @@ def _rank(
 
 
 class Refolding:
-    """One pass over the frames fills `trials`, and `spans`: per rule, a span for each of the benchmark's pairs."""
+    """Fills `trials` in one pass over the frames, and `spans`: per rule, a span for each of the benchmark's pairs."""
 
     def __init__(self, collection: Collection, benchmark: Benchmark, queries: Queries, methods: list[Method]) -> None:
         self._collection = collection
@@ -90,9 +89,9 @@ class Refolding:
         self.trials = {method: Trial(np.zeros((len(queries), 0), np.int64)) for method in methods}
         pairs = benchmark.pairs
         self.spans: dict[str, Floats] = {name: np.full((len(pairs), 3), np.nan) for name in (PAPER_SPAN, *RULES)}
-        self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: places among the pairs, and their queries
-        for place, (number, row) in enumerate(pairs):
-            self._asked.setdefault(row, []).append((place, number))
+        self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: positions among the pairs, and their queries
+        for position, (number, row) in enumerate(pairs):
+            self._asked.setdefault(row, []).append((position, number))
 
     def run(self, progress: Progress) -> None:
         collection, settings, done = self._collection, self._collection.settings, 0
@@ -100,24 +99,20 @@ class Refolding:
         schema, candidates = vector_schemas(settings.width, settings.precision)["moments"], Candidates(collection.keys)
         trials = [(self._recipes[method], self._by_prefix[method.prefix]) for method in self.trials]
         frames = pc.sum(collection.videos["frame_count"]).as_py()
-        count = max(min(usable_cores(), frames // FRAMES_AT_ONCE), 1)
-        workers, alone = Workers(count) if count > 1 else None, threading.Lock()
+        executor = LocalExecutor(max(min(usable_cores(), frames // FRAMES_AT_ONCE), 1))
+        sent = deque[dict[int, Video]]()
 
-        def rank(group: dict[int, Video]) -> tuple[dict[int, Video], list[Ranked]]:
-            task = group, candidates.only(np.concatenate([video[0] for video in group.values()])), schema, trials
-            with suppress(BrokenExecutor):  # most likely the memory ran out, and one group at a time needs less
-                if workers:
-                    return group, workers.submit(_rank, *task).result()
-            with alone:
-                return group, _rank(*task)
+        def parts() -> Iterator[tuple[dict[int, Video], Candidates]]:
+            for group in self._groups():
+                sent.append(group)
+                yield group, candidates.only(np.concatenate([video[0] for video in group.values()]))
 
-        ranked = in_order(rank, self._groups(), count, stop=workers.close if workers else lambda: None)
-        with single_threaded_blas(), closing(ranked):  # as in indexing: the matrices are too small to share out
-            for group, results in ranked:
+        with single_threaded_blas():  # as in indexing: the matrices are too small to share out
+            for results in executor.map(_rank, parts(), schema, trials):
                 for trial, (ranks, moments, failed) in zip(self.trials.values(), results, strict=True):
                     trial.ranks, trial.moments = merge_ranks(trial.ranks, ranks, RANKS[-1]), trial.moments + moments
                     trial.failed += [collection.uris[row] for row in failed]
-                for video in group.values():
+                for video in sent.popleft().values():
                     self._choose_spans(video)
                     done += len(video[0])
                 progress("Ablating", done, len(collection))
@@ -138,10 +133,10 @@ class Refolding:
             return
         units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, duration_s)
         paper = _embed(video, self._recipes[METHODS["paper"]])
-        for place, number in asked:
+        for position, number in asked:
             similarities = units @ (query := self._by_prefix[None][number])
             for name, rule in RULES.items():
-                self.spans[name][place] = rule(similarities, edges_s)
+                self.spans[name][position] = rule(similarities, edges_s)
             if paper:
                 best = (scores := paper.moments @ query).argmax()
-                self.spans[PAPER_SPAN][place] = paper.moment_starts_s[best], paper.moment_ends_s[best], scores[best]
+                self.spans[PAPER_SPAN][position] = paper.moment_starts_s[best], paper.moment_ends_s[best], scores[best]

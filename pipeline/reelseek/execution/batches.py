@@ -1,53 +1,33 @@
-"""Run a stage over a batch of videos and write its fragments, in a worker. The driver only commits them."""
+"""Size a job's batches, and run them in other processes that each load the worker once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+from uuid import UUID, uuid4
 
-from reelseek.database.content import FRAGMENT_FRAMES, Target, Written
-from reelseek.database.generation import Generation
-from reelseek.database.tables import Fragment
-from reelseek.database.writer import writing
-from reelseek.execution.outcome import Outcome
-from reelseek.method.video import EmbeddedVideo
+from reelseek.execution.executor import Worker
 
 MAX_BATCH = 1024
-
-Item = Any  # an entry, or a tuple that starts with one
-Stage = Callable[[Sequence[Item]], Iterator[Outcome]]
+BATCHES_PER_PROCESS = 4  # at least, so that the processes finish at about the same time
 
 
-@dataclass
-class Stored:
-    outcomes: list[Outcome] = field(default_factory=list)
-    fragments: list[dict[str, Fragment]] = field(default_factory=list)
-
-    def hand_to(self, generation: Generation) -> list[Outcome]:
-        generation.adopt(self.fragments, [o.content.key for o in self.outcomes if isinstance(o.content, Written)])
-        return self.outcomes
+def batch_size(items: int, processes: int) -> int:
+    return max(min(-(-items // (BATCHES_PER_PROCESS * processes)), MAX_BATCH), 1)
 
 
-def divide(items: list[Item], workers: int, most: int = MAX_BATCH) -> list[list[Item]]:
-    size = max(min(-(-len(items) // (4 * workers)), most, MAX_BATCH), 1)
-    return [items[at : at + size] for at in range(0, len(items), size)]
+@dataclass(frozen=True)
+class RemoteWorker:
+    """Travels with each batch. Its copies are equal, so a process keeps using the first, which it has loaded."""
+
+    worker: Worker[Any, Any] = field(compare=False)
+    job_id: UUID = field(default_factory=uuid4)
+
+    def run(self, batch: Sequence[Any]) -> Any:
+        return _load(self).run(batch)
 
 
-def store_batch(stage: Stage, items: list[Item], keys: list[int], target: Target) -> Stored:
-    stored, held, frames = Stored(), dict[int, EmbeddedVideo](), 0
-
-    def write() -> None:
-        with writing(target.folder):
-            stored.fragments.append(target.write(held))
-        held.clear()
-
-    for outcome, fresh_key in zip(stage(items), keys, strict=False):
-        if isinstance(video := outcome.content, EmbeddedVideo):
-            held[key := fresh_key if outcome.key is None else outcome.key] = video
-            outcome, frames = replace(outcome, content=Written.of(key, video)), frames + len(video.times_s)
-        stored.outcomes.append(outcome)
-        if frames >= FRAGMENT_FRAMES:
-            write()
-            frames = 0
-    if held:
-        write()
-    return stored
+@lru_cache(maxsize=1)
+def _load(remote: RemoteWorker) -> Worker[Any, Any]:
+    remote.worker.load()
+    return remote.worker

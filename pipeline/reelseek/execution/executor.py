@@ -13,6 +13,8 @@ Item = TypeVar("Item", contravariant=True)
 Result = TypeVar("Result", covariant=True)
 Value = TypeVar("Value")
 
+POLL_S = 0.1  # the longest that anything waits before it looks whether it should stop
+
 
 class Worker(Protocol[Item, Result]):
     """Does one kind of work. It is pickled to each process that takes part."""
@@ -27,16 +29,26 @@ class Worker(Protocol[Item, Result]):
         """Return the result for an item whose processes kept dying. The driver calls it."""
 
 
-class Job(Protocol[Result]):
+class ModelWorker(Worker[Item, Iterable[Value]], Protocol[Item, Value]):
+    """Runs a large model, in one long-lived process per GPU. Equal workers share what the first has loaded."""
+
+    def failed_paths(self, batch: Sequence[Item], values: Sequence[Value]) -> set[str]:
+        """Name the batch's files that failed, so that a node which cannot see them is found out."""
+
+    def close(self) -> None:
+        """Release what `load` took."""
+
+
+class Job(Protocol[Value]):
     """Work that is under way. Each item is in exactly one result."""
 
     @property
     def frames_encoded(self) -> int: ...
 
-    def collect(self) -> list[Result]:
+    def collect(self) -> list[Value]:
         """Return the results finished since the last call, within a moment even if there are none."""
 
-    def wind_down(self) -> list[Result]:
+    def wind_down(self) -> list[Value]:
         """Return the results that need no more long work, for an interrupted run."""
 
     def share_done(self) -> float: ...
@@ -96,6 +108,9 @@ class Executor(Protocol):
     def width(self) -> int:
         """Say how many parts of a `map` can run at once."""
 
+    def connect(self) -> None:
+        """Start or join Ray now. Call it before other threads hand out work: a private Ray ends with its thread."""
+
     def map(self, function: Callable[..., Value], parts: Iterable[Any], *shared: Any) -> Iterator[Value]:
         """Yield `function(part, *shared)` for each part, in order."""
 
@@ -106,6 +121,9 @@ class Executor(Protocol):
         self, sampling: Sampling, entries: Sequence[Entry], worker: Worker[EncodedVideo, Value]
     ) -> Job[Value]:
         """Decode and encode the videos as a stream, and run the worker over those that are finished."""
+
+    def stream(self, worker: ModelWorker[Any, Value], items: Sequence[Any]) -> Iterator[Value]:
+        """Yield the worker's values in any order, as they become known. It stays loaded for the next call."""
 
     def close(self) -> None:
         """End all its work, also the maps that other threads are waiting on."""

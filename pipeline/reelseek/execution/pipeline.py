@@ -1,42 +1,38 @@
 """Decode and encode on one machine. Decoder processes and encoder threads all run at once.
 
-feed ─ pieces ─► decoders ─ chunks of pictures ─► encoder lanes ─ pieces' vectors ─► feed
+feed ─ pieces ─► decoders ─ chunks of pictures ─► encoder threads ─ pieces' vectors ─► feed
 """
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 import numpy as np
 
+from reelseek.arrays import Floats, Pixels
 from reelseek.decoding.decoder import Decoder
-from reelseek.decoding.messages import GPU_PIXELS, Chunk, DecodeRequest, DecodeResult
-from reelseek.encoders.catalog import Model
+from reelseek.decoding.messages import GPU_PIXELS, DecodeRequest, DecodeResult
 from reelseek.execution.backlog import Piece
-from reelseek.execution.outcome import Frames
-from reelseek.method.graph import most_frames, too_long
-from reelseek.method.settings import Method
-
-if TYPE_CHECKING:
-    from reelseek.encoders.towers import ImageEncoder
+from reelseek.execution.executor import POLL_S, EncodedVideo, LoadedEncoder, Sampling
+from reelseek.sources.entries import Entry
 
 MAX_DECODERS = 32
 MAX_DECODER_THREADS = 16
 GPU_DECODERS = 8  # beside those on the cores; each takes the next piece when it is free, so the faster kind does more
 CUDA_THREADS = 3  # while one computes, the others gather and copy
-WAITING_CHUNKS = 64  # of up to 8 pictures: 77 MB at 224 pixels
-POLL_S = 0.1
+WAITING_CHUNKS = 64  # per encoder, of up to 8 pictures: 77 MB at 224 pixels
 IDLE_S = 0.02
 FILL_S = 0.05  # how long a part-filled batch waits for more
 
 Item = TypeVar("Item")
+Frames = tuple[Floats, ...]  # of a piece: the times, then each encoder's rows; or nothing, if it has no frame
 
 
 class Feed(Protocol):
-    """Called from several threads."""
+    """Gives a pipeline its pieces and takes their frames. Several threads call it at once."""
 
     def take(self) -> Piece | None: ...
 
@@ -45,8 +41,15 @@ class Feed(Protocol):
     def finish(self, piece: Piece, decoded: DecodeResult, frames: Frames) -> None: ...
 
 
-def encoder_threads(encoder: "ImageEncoder", cores: int) -> int:
-    return {"cpu": cores, "cuda": CUDA_THREADS}.get(encoder.hardware.device.type, 1)
+def encoder_threads(device: str, cores: int) -> int:
+    return {"cpu": cores, "cuda": CUDA_THREADS}.get(device.partition(":")[0], 1)
+
+
+def join_pieces(entry: Entry, decoded: DecodeResult, pieces: Sequence[Frames], encoders: int) -> EncodedVideo:
+    """Make a video from its pieces' frames, which are given in order."""
+    pieces = [frames for frames in pieces if frames] or [(np.empty(0), *[np.empty((0, 0))] * encoders)]
+    times_s, *vectors = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
+    return EncodedVideo(entry, decoded, times_s, tuple(vectors))
 
 
 class ClosedError(Exception):
@@ -55,36 +58,71 @@ class ClosedError(Exception):
 
 @dataclass(eq=False)
 class _Work:
-    """A piece on its way through."""
+    """Holds a piece on its way through."""
 
     piece: Piece
+    rows: list[dict[int, Floats]]  # for each encoder, runs of rows by the number of their first frame
+    times_s: list[float] = field(default_factory=list)
     decoded: DecodeResult = field(default_factory=DecodeResult)
-    frames: Frames = field(default_factory=list)
     unfinished: int = 1  # pictures not yet encoded, and 1 for the decoding itself
     reached_s: float = 0.0
 
+    def frames(self) -> Frames:
+        if not self.times_s:
+            return ()
+        return np.array(self.times_s), *(np.concatenate([runs[first] for first in sorted(runs)]) for runs in self.rows)
+
+
+_Pictures = tuple[_Work, int, Pixels]  # with the number of the first frame within the piece
+
+
+class _Batcher:
+    """Gathers one encoder's pictures, from any videos, into batches."""
+
+    def __init__(self, closed: threading.Event) -> None:
+        self.waiting: queue.Queue[_Pictures] = queue.Queue(WAITING_CHUNKS)
+        self._carried: _Pictures | None = None  # what did not fit the last batch
+        self._closed, self._lock = closed, threading.Lock()
+
+    def take(self, room: int) -> list[_Pictures]:
+        """Take the next batch. Kernels are compiled per batch size, so full batches are all of one size."""
+        batch: list[_Pictures] = []
+        with self._lock:
+            while room and not self._closed.is_set():
+                try:
+                    work, first, pixels = self._carried or self.waiting.get(timeout=FILL_S)
+                except queue.Empty:
+                    if batch:
+                        break
+                    continue
+                self._carried = (work, first + room, pixels[room:]) if len(pixels) > room else None
+                batch.append((work, first, pixels[:room]))
+                room -= min(len(pixels), room)
+        return batch
+
 
 class Pipeline:
-    def __init__(self, feed: Feed, model: Model, fps: float, precision: str, method: Method, cores: int) -> None:
-        self._limit: dict[str, Any] = {"most_frames": most_frames(method), "too_long": too_long(method)}
+    def __init__(self, feed: Feed, sampling: Sampling, cores: int) -> None:
         self.frames_encoded = 0
         self.errors: list[BaseException] = []
-        self._feed, self._model, self._fps, self._precision, self._cores = feed, model, fps, precision, cores
-        self._chunks: queue.Queue[tuple[_Work, Chunk]] = queue.Queue(WAITING_CHUNKS)
-        self._carried: tuple[_Work, Chunk] | None = None  # what did not fit the last batch
-        self._seen_large = False  # until then, the card's decoders would only crowd the cores
+        self._feed, self._sampling, self._cores = feed, sampling, cores
+        framings = [encoder.framing() for encoder in sampling.encoders]
+        self._framings = list(dict.fromkeys(framings))
+        self._framing_numbers = [self._framings.index(framing) for framing in framings]  # by encoder
+        self._closed, self._has_pictures, self._lock = threading.Event(), threading.Event(), threading.Lock()
+        self._batchers = [_Batcher(self._closed) for _ in framings]
+        self._seen_large = False  # until then, the GPU's decoders would only crowd the cores
         self._under_way: set[_Work] = set()
-        self._closed, self._lock, self._gathering = threading.Event(), threading.Lock(), threading.Lock()
         self._decoders = [Decoder() for _ in range(min(cores, MAX_DECODERS))]
         self._threads: list[threading.Thread] = []
 
-    def run(self, *stages: Callable[[], None]) -> None:
-        """Start, along with a thread for each of the caller's own stages."""
-        self._threads = [self._start(self._decode, decoder) for decoder in self._decoders]
-        self._threads += [self._start(stage) for stage in (self._run_encoder, *stages)]
+    def run(self) -> None:
+        for decoder in self._decoders:
+            self.start_thread(self._decode, decoder)
+        self.start_thread(self._run_encoders)
 
     def weight_under_way(self) -> float:
-        """How much of the unfinished pieces is done."""
+        """Return the weight of what is done of the unfinished pieces."""
         with self._lock:
             works = [work for work in self._under_way if work.decoded.stated_duration_s]
         return sum(
@@ -101,7 +139,9 @@ class Pipeline:
         for thread in self._threads:
             thread.join()
 
-    def _start(self, stage: Callable[..., None], *arguments: object) -> threading.Thread:
+    def start_thread(self, stage: Callable[..., None], *arguments: object) -> threading.Thread:
+        """Run a stage in a thread that `close` waits for, and keep its error."""
+
         def guarded() -> None:
             try:
                 stage(*arguments)
@@ -112,6 +152,7 @@ class Pipeline:
 
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
+        self._threads.append(thread)
         return thread
 
     def get(self, source: queue.Queue[Item]) -> Item:
@@ -130,78 +171,84 @@ class Pipeline:
         with decoder:
             while not self._closed.is_set():
                 if (gpu is None or self._seen_large) and (piece := self._feed.take()):
-                    self._decode_piece(decoder, _Work(piece), gpu)
+                    self._decode_piece(decoder, _Work(piece, [{} for _ in self._batchers]), gpu)
                 else:
                     self._closed.wait(IDLE_S)
 
     def _decode_piece(self, decoder: Decoder, work: _Work, gpu: int | None) -> None:
         with self._lock:
             self._under_way.add(work)
-        for message in decoder.decode(replace(self._request(work.piece), gpu=gpu, **self._limit)):
+        for message in decoder.decode(self._request(work.piece, gpu)):
             if isinstance(message, DecodeResult):
                 if message.cuts_s and not work.decoded.cuts_s:
                     self._feed.cut(work.piece, message.cuts_s)
                 work.decoded = message
                 self._seen_large |= (message.width or 0) * (message.height or 0) >= GPU_PIXELS
                 continue
+            first, framed = len(work.times_s), (message.pixels, *message.extra_pixels)
             with self._lock:
-                work.unfinished += len(message.times_s)
-            self.put(self._chunks, (work, message))
+                work.times_s += message.times_s.tolist()
+                work.unfinished += len(message.times_s) * len(self._batchers)
+            self._has_pictures.set()
+            for batcher, number in zip(self._batchers, self._framing_numbers, strict=True):
+                self.put(batcher.waiting, (work, first, framed[number]))
         if not self._closed.is_set():  # or its decoder was killed, through no fault of the file's
             self._settle(work, 1)
 
-    def _request(self, piece: Piece) -> DecodeRequest:
-        # A file that is a large share of what is left gets a like share of the cores.
-        threads = min(max(round(self._cores * piece.urgency), 1), self._cores, MAX_DECODER_THREADS)
-        first, framing = piece.start_s == 0, self._model.framing
+    def _request(self, piece: Piece, gpu: int | None) -> DecodeRequest:
         return DecodeRequest(
-            piece.entry.path, self._fps, framing, threads, piece.start_s, piece.end_s, first, piece.part_s, not first
+            piece.entry.path,
+            self._sampling.fps,
+            self._framings[0],
+            # A file that is a large share of what is left gets a like share of the cores.
+            threads=min(max(round(self._cores * piece.urgency), 1), self._cores, MAX_DECODER_THREADS),
+            start_s=piece.start_s,
+            end_s=piece.end_s,
+            fingerprint=piece.start_s == 0,
+            part_s=piece.part_s,
+            shared=piece.start_s > 0,
+            gpu=gpu,
+            most_frames=self._sampling.most_frames,
+            too_long=self._sampling.too_long,
+            extra_framings=tuple(self._framings[1:]),
         )
 
-    def _run_encoder(self) -> None:
-        self._carried = self.get(self._chunks)  # a run in which every file fails needs no model
+    def _run_encoders(self) -> None:
+        while not self._has_pictures.wait(POLL_S):  # a run in which every file fails needs no model
+            if self._closed.is_set():
+                return
 
         from reelseek.encoders.hardware import one_thread_per_call
-        from reelseek.encoders.towers import ImageEncoder
 
         with one_thread_per_call():
-            encoder = ImageEncoder(self._model)
-            threads = [self._start(self._encode, encoder) for _ in range(encoder_threads(encoder, self._cores))]
-            if (device := encoder.hardware.device).type == "cuda":
-                with self._lock:
-                    extra = [] if self._closed.is_set() else [Decoder() for _ in range(GPU_DECODERS)]
-                    self._decoders = self._decoders + extra
-                threads += [self._start(self._decode, decoder, device.index or 0) for decoder in extra]
+            encoders = [encoder.load() for encoder in self._sampling.encoders]
+            threads = [
+                self.start_thread(self._encode, number, encoder)
+                for number, encoder in enumerate(encoders)
+                for _ in range(encoder_threads(encoder.device, self._cores))
+            ]
+            if gpus := [encoder.device for encoder in encoders if encoder.device.startswith("cuda")]:
+                self._start_gpu_decoders(int(gpus[0].partition(":")[2] or 0))
             for thread in threads:
                 thread.join()
 
-    def _next_batch(self, room: int) -> list[tuple[_Work, Chunk]]:
-        """Pictures from any videos. Kernels are compiled per batch size, so full batches are all of one size."""
-        batch: list[tuple[_Work, Chunk]] = []
-        with self._gathering:
-            while room and not self._closed.is_set():
-                try:
-                    work, chunk = self._carried or self._chunks.get(timeout=FILL_S)
-                except queue.Empty:
-                    if batch:
-                        break
-                    continue
-                rest = Chunk(chunk.times_s[room:], chunk.pixels[room:])
-                self._carried = (work, rest) if len(rest.times_s) else None
-                batch.append((work, Chunk(chunk.times_s[:room], chunk.pixels[:room])))
-                room -= len(batch[-1][1].times_s)
-        return batch
+    def _start_gpu_decoders(self, gpu: int) -> None:
+        with self._lock:
+            decoders = [] if self._closed.is_set() else [Decoder() for _ in range(GPU_DECODERS)]
+            self._decoders = self._decoders + decoders
+        for decoder in decoders:
+            self.start_thread(self._decode, decoder, gpu)
 
-    def _encode(self, encoder: "ImageEncoder") -> None:
-        while batch := self._next_batch(encoder.batch_size):
-            vectors = encoder.encode(np.concatenate([chunk.pixels for _, chunk in batch])).astype(self._precision)
-            with self._lock:
-                self.frames_encoded += len(vectors)
-            for work, chunk in batch:
-                own, vectors = np.split(vectors, [len(chunk.times_s)])
-                work.frames.append((chunk.times_s, own))
-                work.reached_s = float(chunk.times_s[-1])
-                self._settle(work, len(own))
+    def _encode(self, number: int, encoder: LoadedEncoder) -> None:
+        while batch := self._batchers[number].take(encoder.batch_size):
+            rows = encoder.encode(np.concatenate([pixels for _, _, pixels in batch]))
+            if number == 0:  # a frame counts once, however many encoders see it
+                with self._lock:
+                    self.frames_encoded += len(rows)
+            for work, first, pixels in batch:
+                work.rows[number][first], rows = np.split(rows, [len(pixels)])
+                work.reached_s = work.times_s[first + len(pixels) - 1]
+                self._settle(work, len(pixels))
 
     def _settle(self, work: _Work, count: int) -> None:
         """Count off encoded pictures, or the end of decoding, and pass the piece on once nothing is left."""
@@ -210,4 +257,4 @@ class Pipeline:
             if work.unfinished:
                 return
             self._under_way.remove(work)
-        self._feed.finish(work.piece, work.decoded, work.frames)
+        self._feed.finish(work.piece, work.decoded, work.frames())

@@ -1,90 +1,120 @@
-"""Run a stage that decodes nothing on this machine: in the caller's thread, or in a process on each core."""
+"""Run a process on each core of this machine, for arithmetic that is mostly Python's own and so defeats threads."""
 
+import os
+import signal
+import threading
 import time
+import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from importlib import import_module
+from functools import partial
+from typing import Any, Generic
 
-from reelseek.database.generation import Generation
-from reelseek.execution.batches import Item, Stage, Stored, divide, store_batch
-from reelseek.execution.outcome import Outcome
-from reelseek.execution.workers import Workers
+from reelseek.execution.batches import MAX_BATCH, RemoteWorker, batch_size
+from reelseek.execution.executor import POLL_S, Value, Worker
 from reelseek.parallel import usable_cores
 
-TURN_S = 0.2
-TRIAL = 32  # videos at most, which show how long the rest would take
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+TURN_S = 0.5  # of a batch in the caller's thread, which meanwhile shows no progress and heeds no interrupt
+TRIAL = 32  # items at most, which show how long the rest would take
 PROCESSES_FROM_S = 5.0  # they take a second or two to start
 BATCH_S = 5.0  # what an interrupted run may lose on each core
 
 
-class StageRunner:
-    frames_encoded = 0
+def _follow_driver(driver: int) -> None:
+    """Leave Ctrl-C to the driver, and exit if that is killed, since nothing else would end this process."""
 
-    def __init__(self, stage: Stage, items: list[Item], generation: Generation) -> None:
-        import_module("reelseek.method.moments")  # so that the trial does not time it
-        self._stage, self._generation, self._cores = stage, generation, usable_cores()
-        tried = min(len(items) // (4 * self._cores) + 1, TRIAL)
-        self._inline: Iterator[Outcome] | None = stage(items[:tried])
-        self._untried, self._done, self._total, self._spent_s = items[tried:], 0, len(items), 0.0
-        self._pool: Workers | None = None
-        self._waiting, self._running = deque[list[Item]](), dict[Future[Stored], list[Item]]()
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(POLL_S)
+        os._exit(1)
 
-    def collect(self) -> list[Outcome]:
-        outcomes = self._take_turn() if self._inline else self._from_processes(TURN_S)
-        self._done += len(outcomes)
-        return outcomes
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
-    def wind_down(self) -> list[Outcome]:
-        self._waiting.clear()
-        return self._from_processes(0)
 
-    def share_done(self) -> float:
-        return self._done / self._total
+class Processes:
+    """Runs calls in a pool of processes, and in the caller's thread once one of those has died."""
+
+    def __init__(self, count: int) -> None:
+        from loky import ProcessPoolExecutor  # multiprocessing's would run the caller's script again in each process
+
+        warnings.filterwarnings("ignore", "A worker was restarted while")  # loky takes a large batch for a leak
+        self._pool = ProcessPoolExecutor(count, env=ONE_THREAD, initializer=_follow_driver, initargs=(os.getpid(),))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "lance is not fork-safe")  # it forks only to start a program
+            self.submit(os.getpid)
+
+    def submit(self, call: Callable[[], Value]) -> Future[Value]:
+        try:
+            return self._pool.submit(call)
+        except BrokenExecutor as error:
+            failed = Future[Value]()
+            failed.set_exception(error)
+            return failed
+
+    def result(self, future: Future[Value], inline: Callable[[], Value]) -> Value:
+        """Wait for a call, or make it `inline`. Most deaths are for lack of memory, and one at a time needs less."""
+        return inline() if isinstance(future.exception(), BrokenExecutor) else future.result()
 
     def close(self) -> None:
-        self._inline = None  # which closes a generator, and the files it has open
-        if self._pool:
-            self._pool.close()
+        self._pool.shutdown(kill_workers=True)
 
-    def _take_turn(self) -> list[Outcome]:
-        assert self._inline
-        outcomes, began = [], time.monotonic()
-        while outcome := next(self._inline, None):
-            outcomes.append(outcome)
-            if time.monotonic() > began + TURN_S:
-                break
-        self._spent_s += time.monotonic() - began
-        if not outcome and self._untried:
-            rest, self._untried = self._untried, []
-            long = self._each_s(rest) * len(rest) >= PROCESSES_FROM_S
-            assert self._generation.settings
-            if long and self._cores > 1 and self._generation.settings.width:  # with no width, no file can be read
-                self._start(rest)
-            else:
-                self._inline = self._stage(rest)
-        return outcomes
 
-    def _start(self, items: list[Item]) -> None:
-        self._inline, self._waiting = None, deque(divide(items, self._cores, int(BATCH_S / self._each_s(items))))
-        self._pool = Workers(self._cores)
+class BatchJob(Generic[Value]):
+    """Runs batches in the caller's thread, and moves to processes once the rest is seen to be worth their start."""
 
-    def _each_s(self, untried: list[Item]) -> float:
-        return max(self._spent_s / (self._total - len(untried)), 1e-6)
+    frames_encoded = 0
 
-    def _from_processes(self, wait_s: float) -> list[Outcome]:
-        generation = self._generation
-        try:
-            while self._pool and self._waiting and len(self._running) < 2 * self._cores:
-                keys = [generation.new_key() for _ in self._waiting[0]]
-                task = self._pool.submit(store_batch, self._stage, self._waiting[0], keys, generation.target)
-                self._running[task] = self._waiting.popleft()
-            for task in wait(self._running, wait_s, FIRST_COMPLETED).done:
-                stored = task.result()
-                del self._running[task]
-                return stored.hand_to(generation)
-        except BrokenExecutor:  # most likely the memory ran out, and one video at a time needs less
-            self._inline = self._stage([item for batch in (*self._running.values(), *self._waiting) for item in batch])
-            self._running.clear()
-            self._waiting.clear()
+    def __init__(self, worker: Worker[Any, Value], items: Sequence[Any]) -> None:
+        worker.load()
+        self._worker, self._remote, self._cores = worker, RemoteWorker(worker), usable_cores()
+        self._waiting, self._total, self._done = deque(items), len(items), 0
+        self._inline_s = 0.0  # spent on those that are done, until the processes start
+        self._processes: Processes | None = None
+        self._batch_size = 1
+        self._running: dict[Future[Value], list[Any]] = {}
+
+    def collect(self) -> list[Value]:
+        if self._processes:
+            return self._collect_from(self._processes)
+        if not (batch := self._take()):
+            return []
+        began = time.monotonic()
+        result = self._worker.run(batch)
+        self._inline_s += time.monotonic() - began
+        self._done += len(batch)
+        self._plan_next(each_s=max(self._inline_s / self._done, 1e-6))
+        return [result]
+
+    def wind_down(self) -> list[Value]:
+        running, self._running = self._running, {}
+        return [future.result() for future in running if future.done() and not future.exception()]
+
+    def share_done(self) -> float:
+        return self._done / max(self._total, 1)
+
+    def close(self) -> None:
+        if self._processes:
+            self._processes.close()
+
+    def _take(self) -> list[Any]:
+        return [self._waiting.popleft() for _ in range(min(max(self._batch_size, 1), len(self._waiting)))]
+
+    def _plan_next(self, each_s: float) -> None:
+        tried = self._done >= min(batch_size(self._total, self._cores), TRIAL)
+        if tried and self._cores > 1 and each_s * len(self._waiting) > PROCESSES_FROM_S:
+            self._batch_size = min(int(BATCH_S / each_s), batch_size(len(self._waiting), self._cores))
+            self._processes = Processes(self._cores)
+        else:  # batches grow by steps, since the first few items may be unlike the rest
+            self._batch_size = min(int(TURN_S / each_s), 8 * self._done, MAX_BATCH)
+
+    def _collect_from(self, processes: Processes) -> list[Value]:
+        while len(self._running) < 2 * self._cores and (batch := self._take()):
+            self._running[processes.submit(partial(self._remote.run, batch))] = batch
+        for future in wait(self._running, POLL_S, FIRST_COMPLETED).done:
+            batch = self._running.pop(future)
+            self._done += len(batch)
+            return [processes.result(future, partial(self._worker.run, batch))]
         return []

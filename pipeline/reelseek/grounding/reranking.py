@@ -1,6 +1,6 @@
 """Ground each query's best videos, and rank them again by confidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import get_args
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ from reelseek.errors import BadVideoError
 from reelseek.export.results import Outcome, result_schema
 from reelseek.grounding.intervals import Interval, iou, suppress_overlaps, survivors
 from reelseek.grounding.windows import windows_for
-from reelseek.grounding.work import Candidate, Pool, Prediction, Question, group_by_video
+from reelseek.grounding.work import Candidate, Prediction, Question, Unit, group_by_video
 from reelseek.progress import Progress, silent
 from reelseek.sources.originals import Original
 from reelseek.tabular import Record
@@ -21,7 +21,7 @@ GROUND_TOP = 5
 def ground_results(
     batch: pa.RecordBatch,
     find: Callable[[str], Original],
-    pool: Pool,
+    ground: Callable[[list[Unit]], Iterator[Prediction]],
     options: SearchOptions,
     progress: Progress = silent,
 ) -> pa.RecordBatch:
@@ -48,7 +48,7 @@ def ground_results(
             sent.append((hit, range(first, len(asked))))
     answers: dict[str, Prediction] = {}
     progress("Grounding", 0, len(asked))
-    for prediction in pool.run(group_by_video(asked)):
+    for prediction in ground(group_by_video(asked)):
         answers[prediction.id] = prediction
         progress("Grounding", len(answers), len(asked))
     for hit, numbers in sent:

@@ -1,9 +1,9 @@
-"""What a grounder is asked and what it answers. All of it can be pickled, and none of it needs torch."""
+"""Define what a grounder is asked and what it answers. All of it can be pickled, and none of it needs torch."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import Self
 
 from reelseek.errors import UsageError
 from reelseek.grounding.intervals import Interval
@@ -20,7 +20,7 @@ class ModelSpec:
 
     @classmethod
     def of(cls, model: str | os.PathLike[str], revision: str | None = None, attention_backend: str = "sdpa") -> Self:
-        """From what a user gave. A folder gets its absolute path, so that any process can open it."""
+        """Make one from what a user gave. A folder gets its absolute path, so that any process can open it."""
         if attention_backend not in ATTENTION_BACKENDS:
             raise UsageError(
                 f"the attention backend must be {' or '.join(ATTENTION_BACKENDS)}, not '{attention_backend}'"
@@ -38,7 +38,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Unit:
-    """One video, or one window of it, with all its queries."""
+    """Holds one video, or one window of it, with all its queries."""
 
     path: str
     questions: tuple[Question, ...]
@@ -56,7 +56,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer to one question. If `error_type` is set, it failed and holds nothing else."""
+    """Answers one question. If `error_type` is set, it failed and holds nothing else."""
 
     id: str
     candidates: list[Candidate] = field(default_factory=list)  # before NMS, in the order written
@@ -72,23 +72,13 @@ class Prediction:
     error_message: str | None = None
 
 
-class Pool(Protocol):
-    """Where the model runs."""
-
-    def run(self, units: Sequence[Unit]) -> Iterator[Prediction]:
-        """Exactly one prediction per question, in any order, each as soon as it is known."""
-
-    def close(self) -> None:
-        """Release the model and its processes."""
-
-
 def failures(questions: Iterable[Question], error: BaseException) -> list[Prediction]:
     kind = type(error).__name__
     return [Prediction(q.id, error_type=kind, error_message=printable(str(error)) or kind) for q in questions]
 
 
 def group_by_video(asked: Iterable[tuple[str, Interval | None, Question]]) -> list[Unit]:
-    """Units from questions that each come with a path and a window."""
+    """Group questions, each with a path and a window, into units."""
     groups: dict[tuple[str, Interval | None], list[Question]] = {}
     for path, window, question in asked:
         groups.setdefault((path, window), []).append(question)

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from reelseek.arrays import Ints
 from reelseek.database.snapshot import Snapshot
 from reelseek.errors import QueryCutWarning, UsageError
-from reelseek.execution.placement import InlinePool, Pool
+from reelseek.execution.executor import Executor
+from reelseek.execution.local import LocalExecutor
 from reelseek.export.results import result_schema
 from reelseek.parallel import in_order
 from reelseek.progress import Progress
@@ -75,7 +76,7 @@ class Searcher:
         queries: Queries,
         candidates: Candidates,
         options: SearchOptions,
-        executor: Pool,
+        executor: Executor,
         progress: Progress,
         warn: Warn,
     ) -> Generator[pa.RecordBatch, None, None]:
@@ -92,8 +93,9 @@ class Searcher:
             return self._records(block, matches)
 
         starts = range(0, len(queries), step)
+        executor.connect()
         progress("Searching", 0, len(queries))
-        threads = 1 if isinstance(executor, InlinePool) else MAX_BLOCKS_AT_ONCE
+        threads = 1 if isinstance(executor, LocalExecutor) else MAX_BLOCKS_AT_ONCE
         batches = in_order(answer_block, starts, threads, lambda: min(executor.width + 2, threads), executor.close)
         for at, batch in zip(starts, batches, strict=True):
             progress("Searching", at + len(batch), len(queries))

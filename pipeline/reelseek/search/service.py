@@ -11,12 +11,13 @@ import pyarrow as pa
 from reelseek.database.root import Root, latest_root
 from reelseek.database.snapshot import Snapshot
 from reelseek.errors import ReelseekError, UsageError
-from reelseek.execution.placement import Placement
+from reelseek.execution.local import LocalExecutor
+from reelseek.execution.opening import open_executor
 from reelseek.export.results import Hit, to_hits
 from reelseek.grounding.model.release import open_release
-from reelseek.grounding.pools import LocalPool, open_pool, require_extra
 from reelseek.grounding.reranking import ground_results
 from reelseek.grounding.work import ModelSpec
+from reelseek.grounding.worker import require_extra, run_grounding
 from reelseek.progress import Progress, silent
 from reelseek.search.searcher import Searcher, Warn, warn_in_python
 from reelseek.sources.originals import Original, find_original
@@ -37,7 +38,8 @@ class SearchService:
         self._searcher: Searcher | None = None
         self._in_use = weakref.WeakValueDictionary[int, Searcher]()  # by commit: a call may outlast its own
         self._opening = threading.Lock()
-        self._pool: LocalPool | None = None
+        self._local = LocalExecutor()
+        weakref.finalize(self, self._local.close)
 
     def __reduce__(self) -> tuple[type["SearchService"], tuple[str]]:
         return SearchService, (self.folder,)
@@ -85,24 +87,16 @@ class SearchService:
             _check_groundable(queries, searcher.videos)
             spec = grounding_model(options.ground)
         with ExitStack() as stack:
-            executor = stack.enter_context(Placement(ray)).pool()
+            executor = self._local if ray is None else stack.enter_context(open_executor(ray))
             batches = searcher.answer(queries, candidates, options, executor, progress, warn)
             stack.enter_context(closing(batches))
             if spec is None:
                 yield from batches
                 return
-            pool = stack.enter_context(open_pool(spec, ray)) if ray else self._local(spec)
+            ground = partial(run_grounding, executor, spec)
             for batch in batches:
                 videos = searcher.rows_by_uri(batch["results"].flatten().field("uri"))
-                yield ground_results(batch, partial(_original, videos), pool, options, progress)
-
-    def _local(self, spec: ModelSpec) -> LocalPool:
-        if self._pool is None or self._pool.spec != spec:
-            if self._pool:
-                self._pool.close()
-            self._pool = LocalPool(spec)
-            weakref.finalize(self, self._pool.close)
-        return self._pool
+                yield ground_results(batch, partial(_original, videos), ground, options, progress)
 
 
 def grounding_model(name: Location) -> ModelSpec:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from reelseek.arrays import Floats, Ints
 from reelseek.errors import UsageError
-from reelseek.execution.placement import Pool
+from reelseek.execution.executor import Executor
 from reelseek.method.spans import SPANS
 from reelseek.storage.addresses import Location
 from reelseek.tracks.ranking import SCORE_DECIMALS, Candidates
@@ -110,7 +110,7 @@ class TrackSearcher(Protocol):
         """Raise if the queries are a mistake that must end the search. It is called before any work starts."""
 
     def search(
-        self, queries: Queries, videos: pa.Table, candidates: Candidates, options: SearchOptions, executor: Pool
+        self, queries: Queries, videos: pa.Table, candidates: Candidates, options: SearchOptions, executor: Executor
     ) -> Matches:
         """Return each query's best videos among the candidates, which are rows of `videos`.
 

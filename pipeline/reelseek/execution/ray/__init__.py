@@ -1,1 +1,1 @@
-"""Run work on Ray. Only `session` may be imported before Ray is wanted."""
+"""Run work on Ray. Only `executor` and `session` may be imported before Ray is wanted."""

@@ -1,4 +1,4 @@
-"""Keep as many actors as the cluster has room for. Those that wait for a place make an autoscaler add nodes."""
+"""Keep as many actors as the cluster has room for. Those that wait for room make an autoscaler add nodes."""
 
 import math
 import time
@@ -10,9 +10,7 @@ import ray
 
 from reelseek.errors import ReelseekError
 
-MAX_DEATHS = 4  # of the workers that held one piece of work
 FALSE_STARTS = 3  # per actor, before any has started
-POLL_S = 0.1
 MAX_CPU_CORES = 4  # per actor, which has one copy of the model
 # A CPU actor holds nearly all of its cores. What is left over never adds up to another actor, so tasks always fit.
 HELD, TOKEN_CPUS = 0.995, 0.001
@@ -33,36 +31,38 @@ class Member:
 
 
 class ActorPool:
-    """One actor per GPU, or CPU actors while there is none.
+    """Keeps one actor per GPU, or CPU actors while there is none.
 
-    `hire` gets Ray's options and the cores, or None for its share of its node's. It gives an actor and its first call.
+    `spawn` gets Ray's options and the cores, or None for a share of the node's, and gives an actor and its first call.
     """
 
     def __init__(
         self, spawn: Callable[[dict[str, Any], int | None], tuple[Any, Any]], elastic: bool, one_per_node: bool = False
     ) -> None:
-        """With `one_per_node`, a CPU actor uses all of a node's cores, and leaves them to tasks while it rests."""
+        """Start empty. With `one_per_node`, a CPU actor uses all of a node's cores, which tasks get while it rests."""
         self.members: list[Member] = []
         self._spawn, self._elastic, self._one_per_node = spawn, elastic, one_per_node
-        self._resized_at, self._staffed_at = -math.inf, time.monotonic()
+        self._resized_at, self._served_at = -math.inf, time.monotonic()
         self.cpus = self._false_starts = 0
 
     def answered(self, wait_s: float, also: Iterable[Any] = ()) -> list[Member]:
-        """The members whose calls have returned. Waits for one of those, or one of `also`."""
+        """Return the members whose calls have returned, after waiting for one of those or one of `also`."""
         calls = {member.call: member for member in self.members if member.call is not None}
         if not (awaited := [*calls, *also]):
             time.sleep(wait_s)
         ray.wait(awaited, timeout=wait_s)
         return [calls[call] for call in ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]] if calls else []
 
-    def on_death(self, member: Member, error: Exception) -> None:
+    def on_death(self, member: Member, error: Exception) -> list[Any]:
+        """Drop a dead member, and return the work that it held."""
         self.dismiss(member)
         self._false_starts = 0 if member.started or any(m.started for m in self.members) else self._false_starts + 1
         if self._false_starts > FALSE_STARTS * (len(self.members) + 1):
             raise ReelseekError(f"no worker could start: {error}")
+        return list(member.held.values())
 
     def resize(self, waiting: int, hurry: bool) -> None:
-        """`waiting` is how many more actors could be given work. With `hurry`, ask for more than the cluster has."""
+        """Add and drop actors. `waiting` more could be given work. With `hurry`, ask for more than the cluster has."""
         if (now := time.monotonic()) < self._resized_at + RESIZE_EVERY_S:
             return
         self._resized_at = now
@@ -71,8 +71,8 @@ class ActorPool:
         self.cpus = sum(sizes)
         cores = next(n for n in range(MAX_CPU_CORES, 0, -1) if (math.gcd(*sizes) or 1) % n == 0)
         started = [member for member in self.members if member.started]
-        self._staffed_at = now if started or not waiting else self._staffed_at
-        if now > self._staffed_at + EMPTY_S:
+        self._served_at = now if started or not waiting else self._served_at
+        if now > self._served_at + EMPTY_S:
             raise ReelseekError(f"Ray has had no free GPU or cores for this job for {EMPTY_S / 60:.0f} minutes")
         for member in started:
             member.busy_at = now if member.held or waiting else member.busy_at
@@ -106,7 +106,7 @@ class ActorPool:
 
 
 def share_of_cores() -> int:
-    """On a worker: its node's cores, divided among the node's GPUs."""
+    """Return the cores of this worker's node, divided among the node's GPUs."""
     here = ray.get_runtime_context().get_node_id()
     resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
     return max(int(resources.get("CPU", 1) // resources.get("GPU", 1)), 1)

@@ -31,7 +31,7 @@ QUIET = {
 
 
 def private_environment(home: Path) -> dict[str, str]:
-    """What a Ray needs so that it listens on loopback alone and contacts nobody. `home` is an empty folder.
+    """Return the variables with which Ray listens on loopback alone and contacts nobody. `home` is an empty folder.
 
     Ray asks the clouds' metadata addresses where it runs, unless its home holds a launcher's configuration.
     """
@@ -55,12 +55,10 @@ def check_address(address: str) -> None:
 
 @contextmanager
 def ray_session(address: str) -> Iterator[None]:
-    """A connection that the caller has already made is used, and left open."""
+    """Start or join Ray. A connection that the caller has already made is used, and left open."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
-    from unittest.mock import patch  # slow to import, and most commands never come here
-
     with ExitStack() as stack:
         environment, options = QUIET, dict[str, Any]()
         if address == LOCAL:
@@ -68,17 +66,17 @@ def ray_session(address: str) -> Iterator[None]:
             environment["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
             options = {"num_cpus": usable_cores(), "include_dashboard": False}
         elif address != "auto":
-            _knock(address)
-        with patch.dict(os.environ, QUIET):
+            _check_reachable(address)
+        with _environment(QUIET):
             import ray
             from ray._private import ray_constants, worker
             from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         if address == LOCAL:  # Ray reads the variable on import, which may have happened long ago
-            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch.object(worker, "print_to_stdstream", _log))
+            _override(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+        _override(stack, worker, "print_to_stdstream", _log)
         stack.callback(ray.shutdown)
-        with patch.dict(os.environ, environment), _own_signals(), warnings.catch_warnings():
+        with _environment(environment), _keeping_sigterm(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "lance is not fork-safe")  # Ray forks only to start other programs
             AuthenticationTokenLoader.instance().reset_cache()  # it may hold the token of the last session
             try:
@@ -88,19 +86,38 @@ def ray_session(address: str) -> Iterator[None]:
         yield
 
 
-def _log(news: dict[str, Any], ignore_prefix: bool) -> None:
-    """Log Ray's news and its workers' output, which it would print in the middle of the caller's results.
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set variables for a while. Those that Ray sets meanwhile are undone too."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _override(stack: ExitStack, module: object, name: str, value: object) -> None:
+    """Replace something for which Ray has no option, until the stack closes."""
+    stack.callback(setattr, module, name, getattr(module, name))
+    setattr(module, name, value)
+
+
+def _log(record: dict[str, Any], ignore_prefix: bool) -> None:
+    """Log Ray's messages and its workers' output, which it would print in the middle of the caller's results.
 
     A worker's warning that it cannot use its hardware is raised again here, where the user sees it.
     """
-    text = "\n".join(news["lines"])
+    text = "\n".join(record["lines"])
     logging.getLogger("reelseek.ray").info("%s", text)
     for message in SLOWER_HARDWARE.findall(text):
         warnings.warn(message, stacklevel=1)
 
 
-def _knock(address: str) -> None:
-    """Ray itself would keep trying for many minutes."""
+def _check_reachable(address: str) -> None:
+    """Refuse an address at which nothing listens. Ray itself would keep trying for many minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT_S).close()
@@ -109,8 +126,8 @@ def _knock(address: str) -> None:
 
 
 @contextmanager
-def _own_signals() -> Iterator[None]:
-    """Ray's handler for SIGTERM would exit without committing."""
+def _keeping_sigterm() -> Iterator[None]:
+    """Put back the handler for SIGTERM, since Ray's would exit without committing."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield

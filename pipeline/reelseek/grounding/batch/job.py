@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reelseek.errors import ReelseekError, UsageError
+from reelseek.execution.opening import open_executor
 from reelseek.grounding.batch.files import on_disk
 from reelseek.grounding.batch.journal import EVALUATION, PREDICTIONS, Journal, describe, earlier_run, sole_writer
 from reelseek.grounding.batch.requests import GroundingRequest, read_requests
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.model.release import open_release
-from reelseek.grounding.pools import open_pool
 from reelseek.grounding.scoring import evaluation
 from reelseek.grounding.scoring.metrics import check_protocol
-from reelseek.grounding.work import ModelSpec, Pool, group_by_video
+from reelseek.grounding.work import ModelSpec, group_by_video
+from reelseek.grounding.worker import run_grounding
 from reelseek.progress import Progress, silent
 from reelseek.storage.addresses import Location, is_remote
 
@@ -26,7 +27,7 @@ class FailedRequest:
 
 @dataclass(frozen=True)
 class GroundReport:
-    """Each request counts once, as grounded, resumed or failed. After a mere check, none does."""
+    """Counts each request once, as grounded, resumed or failed. After a mere check, it counts none."""
 
     requests: int
     videos: int
@@ -86,8 +87,7 @@ def ground(
         journal = Journal(folder, run, asked, threshold)
         resumed = len(journal.rows)
         if pending := [request for request_id, request in asked.items() if request_id not in journal.rows]:
-            with open_pool(spec, ray) as pool:
-                _predict(pending, pool, journal, progress)
+            _predict(pending, spec, ray, journal, progress)
             journal.tidy()
         rows = [journal.rows[request_id] for request_id in asked]
         if scored := evaluate and evaluation.evaluate(rows, threshold, metric_protocol):
@@ -106,9 +106,12 @@ def ground(
     )
 
 
-def _predict(pending: list[GroundingRequest], pool: Pool, journal: Journal, progress: Progress) -> None:
+def _predict(
+    pending: list[GroundingRequest], spec: ModelSpec, ray: str | None, journal: Journal, progress: Progress
+) -> None:
     progress("Grounding", 0, len(pending))
     units = group_by_video((request.path, None, request.question) for request in pending)
-    for done, prediction in enumerate(pool.run(units), 1):
-        journal.add(prediction)
-        progress("Grounding", done, len(pending))
+    with open_executor(ray) as executor:
+        for done, prediction in enumerate(run_grounding(executor, spec, units), 1):
+            journal.add(prediction)
+            progress("Grounding", done, len(pending))

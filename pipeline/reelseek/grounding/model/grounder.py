@@ -18,7 +18,7 @@ Batch = dict[Question, list[int]]
 
 
 class Grounder:
-    """Raises ReelseekError if the model cannot be loaded. After that, whatever goes wrong is a failed prediction."""
+    """Loads the model, or raises ReelseekError. After that, whatever goes wrong is a failed prediction."""
 
     def __init__(self, model: ModelSpec | LoadedRelease) -> None:
         self.model = load_model(model) if isinstance(model, ModelSpec) else model
@@ -34,7 +34,7 @@ class Grounder:
         return list(self.run(units))
 
     def run(self, units: Sequence[Unit]) -> Iterator[Prediction]:
-        """Each video is decoded while the model works on the one before."""
+        """Yield each prediction once known. Each video is decoded while the model works on the one before."""
         readings = (self._reader.submit(read_clip, self._decoder, unit.path, unit.window) for unit in units)
         upcoming = next(readings, None)
         for unit in units:
@@ -84,7 +84,7 @@ class Grounder:
         if window := unit.window:
             intervals = [(round(window[0] + start, 9), round(window[0] + end, 9)) for start, end in intervals]
         confidences = self.model.confidences(completion.states, owned)
-        likelihoods = [fmean(completion.log_likelihoods[place] for place in places) for places in owned]
+        likelihoods = [fmean(completion.log_likelihoods[token] for token in tokens) for tokens in owned]
         return Prediction(
             id=question.id,
             candidates=list(map(Candidate, intervals, confidences, likelihoods, parsed.sources, owned)),

@@ -10,8 +10,8 @@ from reelseek.errors import BadVideoError, UsageError
 from reelseek.grounding.model.frames import VideoFrames, read_clip
 from reelseek.grounding.model.parser import owned_tokens, parse
 from reelseek.grounding.model.release import open_release
-from reelseek.grounding.pools import require_extra
 from reelseek.grounding.work import ModelSpec
+from reelseek.grounding.worker import require_extra
 from reelseek.progress import Progress, silent
 
 if TYPE_CHECKING:

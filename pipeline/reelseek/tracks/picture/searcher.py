@@ -11,7 +11,8 @@ from reelseek.arrays import Floats, Ints
 from reelseek.database.snapshot import Snapshot
 from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
 from reelseek.errors import ReelseekError
-from reelseek.execution.placement import InlinePool, Pool
+from reelseek.execution.executor import Executor
+from reelseek.execution.local import LocalExecutor
 from reelseek.method.bank import WEAK_BELOW
 from reelseek.method.settings import Method
 from reelseek.method.spans import SPANS
@@ -26,7 +27,7 @@ MOMENTS_PER_TASK, HITS_PER_TASK = 50_000, 8192
 # The vector index serves so many queries at most, and filters that leave so many moments at least:
 NEAREST_QUERIES, NEAREST_FROM_MOMENTS = 16, 30_000
 
-_HERE = InlinePool()
+_HERE = LocalExecutor()
 
 
 class PictureSearcher:
@@ -44,7 +45,7 @@ class PictureSearcher:
             raise ReelseekError(f"the query vectors are {width} wide, but the index's are {self.settings.width}")
 
     def encode(
-        self, queries: Queries, executor: Pool = _HERE, method: Method | None = None
+        self, queries: Queries, executor: Executor = _HERE, method: Method | None = None
     ) -> tuple[Floats, dict[str, int]]:
         """Return the queries' vectors, for `method` or else the track's own, and the cuts as `Matches` has them."""
         if queries.vectors is not None:
@@ -54,7 +55,7 @@ class PictureSearcher:
         return vectors, {queries.ids[position]: limit for position in too_long}
 
     def search(
-        self, queries: Queries, videos: pa.Table, candidates: Candidates, options: SearchOptions, executor: Pool
+        self, queries: Queries, videos: pa.Table, candidates: Candidates, options: SearchOptions, executor: Executor
     ) -> Matches:
         if not self.snapshot.moments.counts:
             return Matches.of([], options.top_k)
@@ -72,7 +73,7 @@ class PictureSearcher:
         return Matches(numbers, rows.ravel(), scores.ravel(), spans, weak, cut)
 
     def spans(
-        self, vectors: Floats, numbers: Ints, videos: pa.Table, rows: Ints, executor: Pool = _HERE
+        self, vectors: Floats, numbers: Ints, videos: pa.Table, rows: Ints, executor: Executor = _HERE
     ) -> tuple[Floats, Floats]:
         """Return the spans and the margin of each pair of a vector's number and a video's row."""
         keys, durations_s = (videos[name].take(rows).to_numpy() for name in ("video_key", "duration_s"))
@@ -84,7 +85,7 @@ class PictureSearcher:
             spans[group], margins[group] = found
         return spans, margins
 
-    def _rank(self, vectors: Floats, scan: Scan, nearest: list[Ints], executor: Pool) -> tuple[Ints, Floats]:
+    def _rank(self, vectors: Floats, scan: Scan, nearest: list[Ints], executor: Executor) -> tuple[Ints, Floats]:
         """Return the best rows and their scores, scanning the shards that `nearest` does not answer for."""
         moments, options = self.snapshot.moments, scan.options
         numbers = moments.unindexed if nearest else list(moments.counts)
@@ -106,5 +107,5 @@ class PictureSearcher:
         return [np.vstack(found)]
 
 
-def _is_remote(executor: Pool) -> bool:
-    return not isinstance(executor, InlinePool)
+def _is_remote(executor: Executor) -> bool:
+    return not isinstance(executor, LocalExecutor)

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import reelseek
+from reelseek.execution.opening import open_executor
 from reelseek.execution.ray import actors
-from reelseek.execution.ray.mapping import RayPool
-from reelseek.execution.ray.session import ray_session
 
 
 @pytest.mark.parametrize("cores", range(1, actors.MAX_CPU_CORES + 1))
@@ -17,10 +16,10 @@ def test_a_task_fits_on_any_node_that_is_full_of_actors(cores):
         assert node % (actors.HELD * cores) >= 2 * actors.TOKEN_CPUS
 
 
-def test_closing_a_pool_frees_the_threads_that_wait_on_it(cluster):
-    with ray_session(cluster.address), ThreadPoolExecutor(1) as threads:
-        waiting = threads.submit(list, (pool := RayPool()).map(time.sleep, [8]))
-        threading.Timer(0.5, pool.close).start()
+def test_closing_an_executor_frees_the_threads_that_wait_on_it(cluster):
+    with open_executor(cluster.address) as executor, ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(list, executor.map(time.sleep, [8]))
+        threading.Timer(0.5, executor.close).start()
         with pytest.raises(reelseek.ReelseekError, match="stopped"):
             waiting.result()
 

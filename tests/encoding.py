@@ -1,0 +1,49 @@
+"""Run the streaming pipeline without an index."""
+
+from contextlib import closing
+
+import pytest
+
+from reelseek.execution.executor import Sampling
+from reelseek.execution.local import LocalExecutor
+from reelseek.sources.entries import Entry
+
+
+class Tower:
+    def __init__(self, model):
+        self.model = model
+
+    def framing(self):
+        return self.model.framing
+
+    def load(self):
+        from reelseek.encoders.towers import ImageEncoder
+
+        encoder = ImageEncoder(self.model)
+        self.batch_size, self.device, self.encode = encoder.batch_size, str(encoder.hardware.device), encoder.encode
+        return self
+
+
+class Echo:
+    def load(self):
+        pass
+
+    def run(self, batch):
+        return list(batch)
+
+
+def collect(job, count):
+    """Return the items of a job whose results are lists."""
+    items = []
+    with closing(job):
+        while len(items) < count:
+            items += [item for result in job.collect() for item in result]
+        assert job.share_done() == pytest.approx(1)
+    return items
+
+
+def encode_videos(paths, fps, *encoders, executor=None):
+    entries = [Entry(str(path), "").stat() for path in paths]
+    job = (executor or LocalExecutor()).start_decoding(Sampling(fps, encoders), entries, Echo())
+    videos = {video.entry.path: video for video in collect(job, len(paths))}
+    return [videos[str(path)] for path in paths]
