@@ -95,7 +95,7 @@ def estimate_videos(entries: list[Entry], model: Model, settings: Settings, prog
         encoder = ImageEncoder(model)
         batch, lanes = (
             np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])),
-            encoder_threads(encoder, usable_cores()),
+            encoder_threads(str(encoder.hardware.device), usable_cores()),
         )
         encoder.encode(batch)
         ready = time.perf_counter()

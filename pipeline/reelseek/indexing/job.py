@@ -14,7 +14,6 @@ from reelseek.database.writer import Writer
 from reelseek.decoding.messages import DecodeResult
 from reelseek.encoders.catalog import SHORT_NAMES, Model
 from reelseek.errors import ReelseekError
-from reelseek.execution.outcome import Outcome
 from reelseek.indexing.estimate import estimate_features, estimate_videos
 from reelseek.indexing.options import Options, choose_settings, fit_features
 from reelseek.indexing.plan import Known, Plan, make_plan
@@ -23,7 +22,7 @@ from reelseek.indexing.rows import record
 from reelseek.indexing.run import IndexRun
 from reelseek.sources.entries import Entry, Listing, to_uri
 from reelseek.sources.scan import count_passed_over, list_sources
-from reelseek.tracks.picture.building import read_features
+from reelseek.tracks.picture.building import Outcome, read_features
 from reelseek.tracks.picture.index_model import bind_model, with_bank
 
 
@@ -123,7 +122,7 @@ class Update:
             writer.live.put_former(row)
         for entry in self._plan.work:
             if entry.problem:
-                self._record(writer, Outcome(entry, DecodeResult(failure=entry.problem, retry=True)))
+                self._record(writer, Outcome(entry, DecodeResult(failure=entry.problem, failure_kind="read")))
         self.run.commit(writer)
 
     def encode(self, writer: Writer, model: Model | None) -> None:
@@ -134,10 +133,10 @@ class Update:
         run.keep_bank(live.settings)
         if self.options.features:
             read = partial(read_features, live.settings, live.recipe())
-            stage, start = "fold", partial(run.placement.stage, read, entries, live, run.probe_path)
+            stage, start = "fold", partial(run.start, read, entries)
         else:
             assert model
-            stage, start = "encode", partial(run.placement.encoding, entries, model, live, run.probe_path)
+            stage, start = "encode", partial(run.start_decoding, entries, live)
         run.gather(stage, start, len(entries), partial(self._record, writer), writer, live)
 
     def _record(self, writer: Writer, outcome: Outcome) -> None:

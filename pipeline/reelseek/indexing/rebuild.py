@@ -11,7 +11,6 @@ from reelseek.database.snapshot import Snapshot
 from reelseek.database.videos import INDEXED, VideoRow
 from reelseek.database.writer import Writer
 from reelseek.encoders.catalog import Model
-from reelseek.execution.outcome import Outcome
 from reelseek.indexing.plan import Known
 from reelseek.indexing.rows import (
     as_lost,
@@ -26,7 +25,7 @@ from reelseek.indexing.run import IndexRun
 from reelseek.method.graph import TOO_LONG
 from reelseek.sources.entries import Entry
 from reelseek.sources.manifests import stat_all
-from reelseek.tracks.picture.building import fold_again
+from reelseek.tracks.picture.building import Outcome, fold_again
 
 
 @dataclass
@@ -115,11 +114,11 @@ def build(run: IndexRun, writer: Writer, staged: Generation, units: list[Unit], 
     run.keep_bank(staged.settings)
     if model:
         entries = [unit.entry for unit in waiting.values()]
-        stage, start = "encode", partial(run.placement.encoding, entries, model, staged, run.probe_path)
+        stage, start = "encode", partial(run.start_decoding, entries, staged)
     else:
         fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.recipe())
         videos = sorted(((u.entry, u.stored.video_key, u.stored.duration_s) for u in waiting.values()), key=_key)
-        stage, start = "fold", partial(run.placement.stage, fold, videos, staged, run.probe_path)
+        stage, start = "fold", partial(run.start, fold, videos)
     run.gather(stage, start, len(waiting), accept, writer, staged)
 
 

@@ -11,7 +11,7 @@ from reelseek.database.runs import erase_names
 from reelseek.database.videos import PENDING, REMOVED, VideoRow, utc_now
 from reelseek.database.writer import Writer, open_writer
 from reelseek.errors import ReelseekError
-from reelseek.execution.placement import InlinePool
+from reelseek.execution.local import LocalExecutor
 from reelseek.indexing.masking import is_masked, mask, masked_row
 from reelseek.indexing.rebuild import drop_progress
 from reelseek.indexing.rows import path_of, without_content
@@ -40,7 +40,7 @@ def remove_videos(folder: str, targets: Sequence[str | os.PathLike[str]], action
             changed = _take_out(writer, rows.values(), former, related, purge=action == "purge")
         _update_sources(writer, [to_uri(locate(name)) for name in names], action)
         writer.commit(erase=action in ("remove", "purge"))
-        writer.tidy(lambda: InlinePool().map, purge=action == "purge")
+        writer.tidy(lambda: LocalExecutor().map, purge=action == "purge")
     return sorted(changed)
 
 

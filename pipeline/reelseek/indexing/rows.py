@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from reelseek.database.content import Written
 from reelseek.database.generation import Generation
 from reelseek.database.videos import (
     FAILED,
@@ -18,9 +17,9 @@ from reelseek.database.videos import (
     user_column,
     utc_now,
 )
-from reelseek.execution.outcome import Outcome
 from reelseek.indexing.masking import is_masked, masked_row
 from reelseek.sources.entries import Entry, printable, to_path
+from reelseek.tracks.picture.building import Outcome
 
 
 def path_of(row: VideoRow) -> str:
@@ -110,7 +109,7 @@ def as_lost(row: VideoRow, reason: str | None) -> VideoRow:
 def store_content(generation: Generation, row: VideoRow, outcome: Outcome) -> VideoRow:
     decoded, content = outcome.decoded, outcome.content
     assert content
-    written = content if isinstance(content, Written) else generation.add_content(content, outcome.key)
+    written = generation.add_content(content, outcome.key)
     row.video_key, row.frame_count, row.moment_count = written.key, written.frame_count, written.moment_count
     row.fingerprint, row.index_state = decoded.fingerprint, PARTIAL if decoded.failure else INDEXED
     row.duration_s, row.width, row.height, row.recorded_at = (

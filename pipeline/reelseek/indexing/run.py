@@ -3,8 +3,10 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from reelseek.database.content import FRAGMENT_FRAMES
 from reelseek.database.generation import Generation
@@ -12,15 +14,18 @@ from reelseek.database.root import Settings
 from reelseek.database.runs import NAMES_KEPT, Failure, RunRecord, State, make_room, save_run
 from reelseek.database.writer import Writer, open_writer, writing
 from reelseek.errors import ReelseekError
-from reelseek.execution.outcome import Outcome, Runner
-from reelseek.execution.placement import Placement
+from reelseek.execution.executor import Job
+from reelseek.execution.opening import open_executor
+from reelseek.execution.visibility import check_unseen
 from reelseek.indexing.interrupts import deferred_interrupt
 from reelseek.indexing.report import IndexInterrupted, Report
 from reelseek.parallel import single_threaded_blas
 from reelseek.progress import Progress
+from reelseek.sources.entries import Entry
 from reelseek.storage.clients import redact
 from reelseek.storage.small_objects import has_object, write_object
 from reelseek.tracks.picture.banks import bank_path
+from reelseek.tracks.picture.building import Outcome, Outcomes, StageWorker, fold_videos, sampling
 from reelseek.tracks.picture.index_model import encoded_bank
 from reelseek.tracks.picture.vector_index import Map
 
@@ -31,11 +36,12 @@ COUNTS = ("indexed", "unchanged", "removed", "offline", "failed", "skipped", "mo
 
 class IndexRun:
     def __init__(self, folder: str, command: str, ray: str | None, progress: Progress) -> None:
-        self.folder, self.progress, self.placement = folder, progress, Placement(ray)
+        self.folder, self.progress, self._stack = folder, progress, ExitStack()
+        self.executor = self._stack.enter_context(open_executor(ray))
         self.report = Report()
         self.statuses: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
         self.failures: dict[str, Failure] = {}  # which overrule those
-        self._record = RunRecord(command, self.placement.name)
+        self._record = RunRecord(command, self.executor.name)
         self._stages_s: dict[str, float] = defaultdict(float)
         self._began = self._marked = time.monotonic()
         self._stage = ""
@@ -81,7 +87,7 @@ class IndexRun:
     def writing(self) -> Iterator[Writer]:
         with open_writer(self.folder) as writer:
             try:
-                with self.placement:
+                with self._stack:
                     yield writer
                     with self.timing("upkeep"):
                         writer.tidy(self._start_pool)
@@ -96,7 +102,15 @@ class IndexRun:
 
     def _start_pool(self) -> Map:
         self.progress("Building the vector index", 0, None)
-        return self.placement.pool().map
+        return self.executor.map
+
+    def start(self, stage: Any, items: list[Any]) -> Job[Outcomes]:
+        return self.executor.start(StageWorker(stage, self.folder, self.probe_path), items)
+
+    def start_decoding(self, entries: list[Entry], into: Generation) -> Job[Outcomes]:
+        assert into.settings
+        worker = StageWorker(partial(fold_videos, into.recipe()), self.folder, self.probe_path)
+        return self.executor.start_decoding(sampling(into.settings), entries, worker)
 
     def keep_bank(self, settings: Settings) -> None:
         """Store the bank that the settings name, before anything is folded with it."""
@@ -131,7 +145,7 @@ class IndexRun:
     def gather(
         self,
         stage: str,
-        start: Callable[[], Runner],
+        start: Callable[[], Job[Outcomes]],
         expected: int,
         accept: Callable[[Outcome], None],
         writer: Writer,
@@ -145,7 +159,10 @@ class IndexRun:
             while expected and not stop:
                 stop = interrupted.is_set()
                 try:
-                    outcomes = runner.wind_down() if stop else runner.collect()
+                    outcomes = []
+                    for some, complaints in runner.wind_down() if stop else runner.collect():
+                        check_unseen(complaints)
+                        outcomes += some
                 except Exception:
                     with suppress(ReelseekError):  # the first error is the one to tell
                         self.commit(writer)

@@ -19,7 +19,7 @@ from reelseek.database.tables import open_dataset
 from reelseek.database.videos import VideoRow
 from reelseek.database.writer import Writer, writing
 from reelseek.errors import DamagedIndexError
-from reelseek.execution.placement import InlinePool
+from reelseek.execution.local import LocalExecutor
 from reelseek.indexing.rows import as_lost, entry_of, without_content
 from reelseek.method.video import EmbeddedVideo
 from reelseek.progress import Progress
@@ -114,7 +114,7 @@ def _repair(folder: str, damaged: list[Failure], check_lease: Callable[[], None]
     if root.staged:
         _complete(writer.stage(root.staged.settings), None)
     writer.commit(erase=True)
-    writer.tidy(lambda: InlinePool().map)
+    writer.tidy(lambda: LocalExecutor().map)
     if survey.went_back:
         notes.append("the newest commits could not be read, so their work, and any removal among it, is undone")
     catalog = [table.name for role, table in found.tables.items() if role in ("videos", FORMER)]
