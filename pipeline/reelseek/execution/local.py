@@ -79,9 +79,11 @@ class DecodingJob(Generic[Value]):
         self._backlog, self._lock = Backlog[Frames](entries), threading.Lock()
         self._encoded: queue.Queue[EncodedVideo] = queue.Queue(WAITING_VIDEOS)
         self._results: queue.Queue[Value] = queue.Queue(WAITING_VIDEOS)
+        self._loaded, self._loading = False, threading.Lock()
         self._pipeline = Pipeline(self, sampling, self._cores)
         self._pipeline.run()
-        self._pipeline.start_thread(self._load_worker)
+        for _ in range(max(self._cores // 4, 1)):
+            self._pipeline.start_thread(self._run_worker)
 
     @property
     def frames_encoded(self) -> int:
@@ -119,17 +121,19 @@ class DecodingJob(Generic[Value]):
         if whole:
             self._pipeline.put(self._encoded, join_pieces(piece.entry, *whole, len(self._sampling.encoders)))
 
-    def _load_worker(self) -> None:
-        self._worker.load()
-        for _ in range(max(self._cores // 4, 1)):
-            self._pipeline.start_thread(self._run_worker)
-
     def _run_worker(self) -> None:
-        while True:
-            batch = [self._pipeline.get(self._encoded)]
-            frames = len(batch[0].times_s)
-            with suppress(queue.Empty):
-                while frames < BATCH_FRAMES and len(batch) < WAITING_VIDEOS:
-                    batch.append(self._encoded.get_nowait())
-                    frames += len(batch[-1].times_s)
+        while batch := self._next_batch():
+            with self._loading:  # only now, so that it does not delay the start of the decoders and encoders
+                if not self._loaded:
+                    self._worker.load()
+                    self._loaded = True
             self._pipeline.put(self._results, self._worker.run(batch))
+
+    def _next_batch(self) -> list[EncodedVideo]:
+        batch = [self._pipeline.get(self._encoded)]
+        frames = len(batch[0].times_s)
+        with suppress(queue.Empty):
+            while frames < BATCH_FRAMES and len(batch) < WAITING_VIDEOS:
+                batch.append(self._encoded.get_nowait())
+                frames += len(batch[-1].times_s)
+        return batch

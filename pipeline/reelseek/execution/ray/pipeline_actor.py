@@ -38,9 +38,9 @@ class PipelineActor:
         self._ran_out = threading.Event()
 
     def start(self, worker: Worker[Any, Any]) -> Update:
-        worker.load()  # if it cannot work on this node, the job ends before anything is encoded
         self._pipeline = Pipeline(self, self._sampling, self._cores)
         self._pipeline.run()
+        self._pipeline.start_thread(worker.load)  # so that the job ends early if it cannot work on this node
         return Update(room=self._cores)
 
     def exchange(self, pieces: list[Piece]) -> tuple[Update, list[Frames]]:
