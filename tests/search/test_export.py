@@ -49,7 +49,7 @@ def test_bad_videos_are_reported_and_the_others_written(index, videos, tmp_path,
     (videos / "b.mp4").write_bytes(bytes((videos / "b.mp4").stat().st_size))
     conforms(record := run_json("search", "x", "--clips", "out", "--index", "index", cwd=tmp_path, code=3), "result")
     errors = {Path(clip["uri"]).stem: clip["error"] for clip in record["clips"]}
-    assert "offline" in errors["a"] and "not a video" in errors["b"] and errors["c"] is None
+    assert "offline" in errors["a"] and "has changed" in errors["b"] and errors["c"] is None
     assert sorted(map(str, (tmp_path / "out").iterdir())) == [clip["path"] for clip in record["clips"] if clip["path"]]
     shown = run("search", "x", "--clips", "out", "--index", "index", cwd=tmp_path).stdout
     assert re.search(r"Wrote \d clips? to out; \d failed:.*videos/a.mp4: 0:0\S+ the video is offline", shown, re.DOTALL)

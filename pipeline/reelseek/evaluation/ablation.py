@@ -9,7 +9,7 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.evaluation import metrics
-from reelseek.evaluation.benchmark import Benchmark, queries_of
+from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import ByLength, Columns
@@ -69,16 +69,16 @@ def ablate(
     methods = _methods(collection.settings.method if base is None else base, extra)
     labels = read_labels(annotations)
     collection = collection.only(video_names(labels)) if labelled_only else collection
-    benchmark = Benchmark.of(labels, queries := queries_of(labels, features), collection, progress)
-    refolding = Refolding(collection, benchmark, queries, [method for _, method in methods])
+    benchmark = Benchmark.of(labels, features, collection, progress)
+    refolding = Refolding(collection, benchmark, benchmark.queries, [method for _, method in methods])
     refolding.run(progress)
     return Ablation(
         queries=len(labels),
         videos=len(collection),
         missing_videos=benchmark.missing_videos,
         ambiguous_videos=benchmark.ambiguous_videos,
-        rows=_method_rows(methods, refolding.trials, benchmark, collection.durations_s, split_s),
-        span_rows=_span_rows(refolding.spans, benchmark, collection) if any(benchmark.timed) else [],
+        rows=_method_rows(methods, refolding.trials, benchmark, split_s),
+        span_rows=_span_rows(refolding.spans, benchmark) if any(benchmark.timed) else [],
     )
 
 
@@ -102,11 +102,7 @@ def _row(name: str, columns: Columns, base: Columns, benchmark: Benchmark) -> Ro
 
 
 def _method_rows(
-    methods: list[tuple[str, Method]],
-    trials: dict[Method, Trial],
-    benchmark: Benchmark,
-    durations_s: Floats,
-    split_s: float | None,
+    methods: list[tuple[str, Method]], trials: dict[Method, Trial], benchmark: Benchmark, split_s: float | None
 ) -> list[MethodRow]:
     columns = {
         method: metrics.ranking_columns(np.array([benchmark.rank(*query) for query in enumerate(trial.rows.tolist())]))
@@ -117,14 +113,14 @@ def _method_rows(
             **vars(_row(name, columns[method], columns[methods[0][1]], benchmark)),
             method=method,
             moments=trials[method].moments,
-            by_length=metrics.by_length(columns[method], benchmark, durations_s, split_s),
+            by_length=metrics.by_length(columns[method], benchmark, split_s),
             failed_videos=trials[method].failed,
         )
         for name, method in methods
     ]
 
 
-def _span_rows(spans: dict[str, Floats], benchmark: Benchmark, collection: Collection) -> list[Row]:
-    spans = {SEARCH_SPAN: collection.best_spans(benchmark.vectors, benchmark.pairs)} | spans
+def _span_rows(spans: dict[str, Floats], benchmark: Benchmark) -> list[Row]:
+    spans = {SEARCH_SPAN: benchmark.collection.best_spans(benchmark.vectors, benchmark.pairs)} | spans
     columns = {name: metrics.span_columns(benchmark.overlaps(found)) for name, found in spans.items()}
     return [_row(name, columns[name], columns[SEARCH_SPAN], benchmark) for name in columns]

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -22,19 +23,22 @@ from reelseek.tracks.search import Queries
 
 @dataclass(frozen=True)
 class Benchmark:
+    collection: Collection
     labels: list[Label]
+    queries: Queries
     vectors: Floats
     truth: list[dict[int, list[Interval]]]  # per query, by the row of each correct video that the index holds
     missing_videos: list[str]
     ambiguous_videos: list[str]  # names that several videos have; any of those is correct
 
     @classmethod
-    def of(cls, labels: list[Label], queries: Queries, collection: Collection, progress: Progress) -> "Benchmark":
+    def of(cls, labels: list[Label], features: Location | None, collection: Collection, progress: Progress) -> Self:
+        queries = queries_of(labels, features)
         rows = {name: collection.find(name) for name in video_names(labels)}
         truth = [{row: at for name, at in label.videos.items() for row in rows[name]} for label in labels]
         missing = [name for name, found in rows.items() if not found]
         ambiguous = [name for name, found in rows.items() if len(found) > 1]
-        return cls(labels, collection.encode(queries, progress), truth, missing, ambiguous)
+        return cls(collection, labels, queries, collection.encode(queries, progress), truth, missing, ambiguous)
 
     @property
     def videos(self) -> list[str]:

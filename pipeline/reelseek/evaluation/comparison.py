@@ -7,7 +7,7 @@ import numpy as np
 
 from reelseek.arrays import Floats, rescale
 from reelseek.errors import ReelseekError
-from reelseek.evaluation.benchmark import Benchmark, queries_of
+from reelseek.evaluation.benchmark import Benchmark
 from reelseek.evaluation.collection import Collection
 from reelseek.evaluation.discrepancy import KERNEL, Discrepancy, Sample, discrepancy
 from reelseek.evaluation.labels import read_labels
@@ -69,7 +69,7 @@ def compare(
     benchmarks = [_benchmark(*side, progress) for side in zip(collections, annotations, features, strict=True)]
     frames, segments = zip(*(_sample_videos(collection, progress) for collection in collections), strict=True)
     queries = [Sample(b.vectors, np.unique(b.videos, return_inverse=True)[1]) for b in benchmarks if b]
-    found = [_similarities(c, b) if b else None for c, b in zip(collections, benchmarks, strict=True)]
+    found = [_similarities(benchmark) if benchmark else None for benchmark in benchmarks]
     values = [each for pair in found if pair for each in pair]
     edges = np.histogram_bin_edges(np.concatenate(values), BINS) if values else np.zeros(0)
     sides = []
@@ -120,7 +120,7 @@ def _benchmark(
         return None
     labels = read_labels(annotations)
     labels = [labels[position] for position in _some(len(labels), SAMPLES)]
-    return Benchmark.of(labels, queries_of(labels, features), collection, progress)
+    return Benchmark.of(labels, features, collection, progress)
 
 
 def _sample_videos(collection: Collection, progress: Progress) -> tuple[Sample, Sample]:
@@ -147,13 +147,13 @@ def _joined(by_row: dict[int, Floats]) -> Sample:
     return Sample(np.vstack(list(by_row.values())), np.repeat(list(by_row), list(map(len, by_row.values()))))
 
 
-def _similarities(collection: Collection, benchmark: Benchmark) -> tuple[Floats, Floats] | None:
-    others, owners = set(_some(len(collection), OTHER_VIDEOS)), dict[int, list[int]]()
+def _similarities(benchmark: Benchmark) -> tuple[Floats, Floats] | None:
+    others, owners = set(_some(len(benchmark.collection), OTHER_VIDEOS)), dict[int, list[int]]()
     for number, truth in enumerate(benchmark.truth):
         for row in truth:
             owners.setdefault(row, []).append(number)
     matching, non_matching = list[float](), list[float]()
-    for rows, _, vectors in collection.frames(others | owners.keys()):
+    for rows, _, vectors in benchmark.collection.frames(others | owners.keys()):
         units, own = rescale(vectors.astype(np.float32)), np.zeros(len(benchmark.vectors), bool)
         own[[number for row in rows for number in owners.get(row, [])]] = True
         matching += (benchmark.vectors[own] @ units.T).max(axis=1).tolist()

@@ -69,8 +69,9 @@ def check_split(split_s: float | None) -> None:
         raise UsageError(f"the length at which to split must be a number of seconds above 0, not {split_s}")
 
 
-def by_length(columns: Columns, benchmark: Benchmark, durations_s: Floats, split_s: float | None) -> ByLength | None:
+def by_length(columns: Columns, benchmark: Benchmark, split_s: float | None) -> ByLength | None:
     """Split at the median of the labelled videos unless told otherwise. A query goes by its first indexed video."""
+    durations_s = benchmark.collection.durations_s
     rows = [next(iter(truth), None) for truth in benchmark.truth]
     if not (labelled := list({row for row in rows if row is not None})):
         return None

@@ -16,7 +16,7 @@ from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 from reelseek.progress import Progress
 from reelseek.storage.addresses import Location
 from reelseek.tabular import Record
-from reelseek.tracks.search import Queries, SearchOptions
+from reelseek.tracks.search import SearchOptions
 
 Judged = dict[tuple[int, int], Record]  # grounded hits, by query's number and video's row
 
@@ -66,12 +66,10 @@ def evaluate_retrieval(
         raise UsageError("grounding needs the queries' text: leave out --query-features")
     labels = read_labels(annotations)
     collection = collection.only(video_names(labels)) if labelled_only else collection
-    queries = queries_of(labels, features)
-    benchmark = Benchmark.of(labels, queries, collection, progress)
-    encoded = replace(queries, vectors=benchmark.vectors)
-    ranks, hit_overlaps, judged = _search(collection, benchmark, encoded, options, progress)
+    benchmark = Benchmark.of(labels, features, collection, progress)
+    ranks, hit_overlaps, judged = _search(benchmark, options, progress)
     if grounded:
-        spans = _grounded_spans(collection, benchmark, judged, options, progress)
+        spans = _grounded_spans(benchmark, judged, options, progress)
     else:
         spans = collection.best_spans(benchmark.vectors, benchmark.pairs)
     columns, overlaps = metrics.ranking_columns(ranks), benchmark.overlaps(spans)
@@ -89,7 +87,7 @@ def evaluate_retrieval(
         grounding_failed=sum(hit["grounding"] == "failed" for hit in judged.values()),
         missing_videos=benchmark.missing_videos,
         ambiguous_videos=benchmark.ambiguous_videos,
-        by_length=metrics.by_length(columns, benchmark, collection.durations_s, split_s),
+        by_length=metrics.by_length(columns, benchmark, split_s),
         per_query=[
             QueryOutcome(label.id, None if np.isinf(rank) else int(rank), None if np.isnan(iou) else iou)
             for label, rank, iou in zip(labels, ranks, overlaps.tolist(), strict=True)
@@ -97,10 +95,9 @@ def evaluate_retrieval(
     )
 
 
-def _search(
-    collection: Collection, benchmark: Benchmark, queries: Queries, options: SearchOptions, progress: Progress
-) -> tuple[Floats, Floats, Judged]:
+def _search(benchmark: Benchmark, options: SearchOptions, progress: Progress) -> tuple[Floats, Floats, Judged]:
     """Return each query's rank, the IoU of each hit's best moment, and the hits that were grounded."""
+    collection, queries = benchmark.collection, replace(benchmark.queries, vectors=benchmark.vectors)
     ranks, overlaps, judged = np.empty(len(queries)), np.zeros((len(queries), RANKS[-1])), Judged()
     overlaps[np.logical_not(benchmark.timed)] = np.nan
     row_of = {uri: row for row, uri in enumerate(collection.uris)}
@@ -115,9 +112,7 @@ def _search(
     return ranks, overlaps, judged
 
 
-def _grounded_spans(
-    collection: Collection, benchmark: Benchmark, judged: Judged, options: SearchOptions, progress: Progress
-) -> Floats:
+def _grounded_spans(benchmark: Benchmark, judged: Judged, options: SearchOptions, progress: Progress) -> Floats:
     """Return each pair's best span. Correct videos that ranked too low to be grounded are added to `judged`."""
     waiting: dict[int, list[int]] = {}
     for number, row in benchmark.pairs:
@@ -127,7 +122,7 @@ def _grounded_spans(
         progress("Grounding the correct videos", done, len(waiting))
         own = queries_of([benchmark.labels[number] for number in numbers], None)
         encoded = replace(own, vectors=benchmark.vectors[numbers])
-        for number, (hit,) in zip(numbers, collection.search(encoded, options, row), strict=True):
+        for number, (hit,) in zip(numbers, benchmark.collection.search(encoded, options, row), strict=True):
             judged[number, row] = hit
     hits = [judged[pair] for pair in benchmark.pairs]
     return np.reshape([(*_best_moment(hit), hit["confidence"] or 0.0) for hit in hits], (-1, 3))
