@@ -1,4 +1,4 @@
-"""Names for the arrays that the stages pass to each other."""
+"""Name the types of the arrays that the stages pass to each other, and give the operations that they share."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def rescale(vectors: Floats, power: float = 1.0) -> Floats:
 
 
 def widen(values: Floats) -> Floats:
-    """Finite values as float32. For float16, moving the bits is five times as fast as NumPy's cast."""
+    """Return finite values as float32. For float16, moving the bits is five times as fast as NumPy's cast."""
     if values.dtype != np.float16:
         return values.astype(np.float32, copy=False)
     bits = values.view(np.int16).astype(np.int32)
@@ -31,7 +31,7 @@ def widen(values: Floats) -> Floats:
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
-    """The runs `starts[i]:starts[i] + counts[i]`, one after another."""
+    """Return the runs `starts[i]:starts[i] + counts[i]`, one after another."""
     return np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
 
 
@@ -42,5 +42,5 @@ def find_sorted(values: Ints, wanted: Ints) -> tuple[Ints, Ints]:
 
 
 def run_bounds(values: Ints) -> Ints:
-    """Where each run of equal values starts, and then the length."""
+    """Return where each run of equal values starts, and then the length."""
     return np.append(np.flatnonzero(np.diff(values, prepend=values[:1] - 1)), len(values))

@@ -13,7 +13,7 @@ PHOTOGRAPHS = Path(__file__).with_name("demo_photographs")
 FOOTAGE = {
     "morning": [("brick", 6), ("coffee", 8), ("cat", 7), ("grass", 5)],
     "space": [("astronaut", 10), ("rocket", 7), ("galaxies", 9)],
-    "workshop": [("coins", 6), ("gravel", 5), ("clock", 8), ("photographer", 7)],
+    "workshop": [("coins", 10), ("gravel", 7), ("photographer", 9)],
 }
 QUERIES = ("a cat looks at the camera", "a rocket on the launch pad", "a photographer with a tripod")
 

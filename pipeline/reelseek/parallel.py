@@ -68,8 +68,13 @@ class _Blas:
         self._modules = 0  # how many had been imported when the libraries were listed
         self._before: dict[Any, int] = {}  # the threads that each limited library had
 
-    def enter(self) -> int:
-        """Limit the libraries that are loaded by now, and give the fewest threads that any of them had."""
+    @contextmanager
+    def single_threaded(self) -> Iterator[int]:
+        """Run each product of NumPy's and SciPy's on one core, and yield the number of threads to run them in.
+
+        That is the fewest that a loaded library had, so it keeps to OMP_NUM_THREADS, which Ray sets.
+        Calls may nest, and may overlap in any threads.
+        """
         import numpy  # noqa: F401  (which loads its library)
         from threadpoolctl import ThreadpoolController
 
@@ -82,27 +87,15 @@ class _Blas:
             self._before |= new
             _set_threads(dict.fromkeys(new, 1))
             self._callers += 1
-            return min([usable_cores(), *self._before.values()])
-
-    def leave(self) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                _set_threads(self._before)
-                self._before.clear()
-
-
-_blas = _Blas()
+            count = min([usable_cores(), *self._before.values()])
+        try:
+            yield count
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    _set_threads(self._before)
+                    self._before.clear()
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[int]:
-    """Run each product of NumPy's and SciPy's on one core, and give the number of threads to run them in.
-
-    The number keeps to OMP_NUM_THREADS, which Ray sets. Calls may nest, and may overlap in any threads.
-    """
-    count = _blas.enter()
-    try:
-        yield count
-    finally:
-        _blas.leave()
+single_threaded_blas = _Blas().single_threaded

@@ -1,4 +1,4 @@
-"""How long jobs say where they are."""
+"""Define the callback through which long jobs report progress."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, float, float | None], None]
 
 
 def silent(stage: str, done: float, total: float | None) -> None:
-    """The progress callback that shows nothing."""
+    """Show no progress."""

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from reelseek.decoding.decoder import Decoder
-from reelseek.grounding.model import generation, grounder, memory
+from reelseek.grounding.model import generation, grounder, shared_cache
 from reelseek.grounding.model.frames import read_clip
 from reelseek.grounding.model.loading import load_model
 from reelseek.grounding.model.plain import Plain
@@ -87,8 +87,10 @@ def test_an_answer_that_never_ends_is_cut_at_512_tokens_and_all_have_states(tmp_
 
 
 def test_the_self_check_notices_queries_that_see_each_other(release, videos, monkeypatch):
-    admit = memory.Memory.admit
-    monkeypatch.setattr(memory.Memory, "admit", lambda self, owners, masked: admit(self, owners * 0, masked=masked))
+    admit = shared_cache.SharedCache.admit
+    monkeypatch.setattr(
+        shared_cache.SharedCache, "admit", lambda self, owners, masked: admit(self, owners * 0, masked=masked)
+    )
     monkeypatch.setattr(generation, "MAX_NEW_TOKENS", 40)
     assert not check_grounder(release, videos / "a.mp4", ["dog", "cat"]).passed
 

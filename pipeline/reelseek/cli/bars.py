@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+"""Show progress on standard error: a live bar on a terminal, and a line now and then in a log."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""What several commands share: exit codes and options."""
+"""Define the exit codes and options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable

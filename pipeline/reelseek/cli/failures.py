@@ -20,7 +20,7 @@ NO_MEMORY = re.compile(
 
 
 class OutOfMemoryError(ReelseekError):
-    """The system refused memory or a thread. The message names the process's cap, if it has one."""
+    """Reports that the system refused memory or a thread. The message names the process's cap, if it has one."""
 
     def __init__(self, cause: str) -> None:
         cap = memory_cap()

@@ -1,4 +1,4 @@
-"""The grounding commands: their grammar, and a function for each, which returns its exit code."""
+"""Define the grounding commands' options, and a function for each command, which returns its exit code."""
 
 import json
 import warnings
@@ -9,7 +9,7 @@ from reelseek.cli.common import COULD_NOT_RUN, DONE, SOME_FAILED, Command, add_r
 
 
 def add_commands(command: Command) -> None:
-    """Each command sets `run` to its function."""
+    """Add the commands. Each sets `run` to its function."""
     grounding = command("ground", "find every interval in which each request's query occurs")
     _add_model(grounding)
     grounding.add_argument(
@@ -46,7 +46,7 @@ def add_commands(command: Command) -> None:
 
 
 def add_evaluation(command: Command) -> None:
-    """`command` adds a subject under `evaluate`."""
+    """Add the subject `grounding` under `evaluate`."""
     parser = command("grounding", "score saved predictions against ground truth")
     _add_predictions(parser)
     parser.add_argument("--threshold", type=float, required=True, metavar="T", help="the least confidence")

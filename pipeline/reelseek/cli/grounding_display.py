@@ -1,4 +1,4 @@
-"""The grounding commands' reports, laid out for people."""
+"""Print the grounding commands' reports for people."""
 
 from functools import singledispatch
 

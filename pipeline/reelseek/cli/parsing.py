@@ -12,7 +12,7 @@ WITHOUT_INDEX = ("compare", "ground", "select", "check-grounder", "evaluate grou
 
 
 class _Store(Action):
-    """Stores a value, and notes its option. Each parser has its own note, since a command's replace the program's."""
+    """Stores a value, and lists its option as given. Each parser has its own list, which no other overwrites."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
         setattr(namespace, self.dest, value)
@@ -32,8 +32,8 @@ class StrictParser(ArgumentParser):
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         arguments = super().parse_args(args, namespace)
-        notes = [name for name in vars(arguments) if name.startswith(GIVEN)]
-        given = Counter(option for name in notes for option in vars(arguments).pop(name))
+        lists = [name for name in vars(arguments) if name.startswith(GIVEN)]
+        given = Counter(option for name in lists for option in vars(arguments).pop(name))
         for option, count in given.items():
             if count > 1:
                 raise UsageError(f"{option} was given {count} times, and may be given only once")
@@ -49,8 +49,8 @@ def _without_effect(command: str, given: set[str]) -> Iterator[tuple[str, str]]:
     """Give each option that would do nothing beside those that were given, and when that is so."""
     if command in WITHOUT_INDEX:
         yield "--index", f"on `{command}`"
-    for rehearsal in given & {"--dry-run", "--check-only"}:
-        yield "--ray", f"with {rehearsal}, which runs on this machine"
+    for check in given & {"--dry-run", "--check-only"}:
+        yield "--ray", f"with {check}, which runs on this machine"
     if not given & {"--model", "--fps", "--method"}:
         yield "--drop-unreadable", "without a new --model, --fps or --method"
     if "--propagate" in given:

@@ -15,7 +15,7 @@ from reelseek.cli.failures import OutOfMemoryError, is_expected, lack_of_memory,
 from reelseek.cli.running import load_command
 from reelseek.cli.supervisor import STOPS, Supervisor
 
-AGAIN_S = 0.01
+RESEND_S = 0.01  # the wait before an interrupt that a finaliser swallowed is sent again
 
 
 def run_process(argv: Sequence[str], early_signals: list[int]) -> NoReturn:
@@ -64,7 +64,7 @@ class _Process:
             with suppress(BrokenPipeError):
                 stream.flush()
         if self._supervisor:
-            self._supervisor.note_orderly_end()
+            self._supervisor.mark_orderly_end()
         os._exit(code)
 
     def fail(self, error: BaseException) -> NoReturn:
@@ -73,7 +73,7 @@ class _Process:
         with self._ending:
             if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) and not is_expected(error):
                 error = KeyboardInterrupt()  # Python wraps one that comes while a class is being made
-            if self._supervisor and (words := self._supervisor.complaint_of_memory()):
+            if self._supervisor and (words := self._supervisor.memory_message()):
                 error = OutOfMemoryError(words)
             elif self._supervisor and not is_expected(error):  # a refused allocation takes any shape in a library
                 error = OutOfMemoryError(f"most likely: {error!r}")
@@ -88,7 +88,7 @@ class _Process:
         def hooked(usual: Callable[[Any], object]) -> Callable[[Any], None]:
             def hook(stray: Any) -> None:
                 if isinstance(stray.exc_value, KeyboardInterrupt):  # it is sent again, once the finaliser has ended
-                    threading.Timer(AGAIN_S, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+                    threading.Timer(RESEND_S, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
                 elif stray.exc_value and lack_of_memory(stray.exc_value):  # others may wait for that thread forever
                     self.fail(stray.exc_value)
                 else:

@@ -36,10 +36,10 @@ class Supervisor:
         os.dup2(self._held, STDERR)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def note_orderly_end(self) -> None:
+    def mark_orderly_end(self) -> None:
         self._orderly[0] = 1
 
-    def complaint_of_memory(self) -> str | None:
+    def memory_message(self) -> str | None:
         """Give the words in which a compiled library has said that it got no memory."""
         words = NO_MEMORY.search(self._output())
         return words and words[0]
@@ -50,8 +50,8 @@ class Supervisor:
     def _finish(self, code: int, argv: Sequence[str]) -> NoReturn:
         if not self._orderly[0]:
             crash = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            code = report(OutOfMemoryError(self.complaint_of_memory() or f"most likely: {crash}"), argv)
-        elif code != COULD_NOT_RUN and not self.complaint_of_memory():  # else the child has named the cause
+            code = report(OutOfMemoryError(self.memory_message() or f"most likely: {crash}"), argv)
+        elif code != COULD_NOT_RUN and not self.memory_message():  # else the child has named the cause
             print(self._output(), end="", file=sys.stderr, flush=True)
         os._exit(code)
 

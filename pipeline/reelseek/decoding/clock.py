@@ -14,6 +14,11 @@ JUMP_S = 1.0
 AVI_CHUNK_HEADER = 8
 
 
+def timestamp(packet: Packet) -> int | None:
+    """Return the tick at which the packet is shown or, failing that, decoded."""
+    return packet.dts if packet.pts is None else packet.pts
+
+
 def _shift(packet: Packet, ticks: int) -> None:
     if ticks and packet.pts is not None:
         packet.pts += ticks
@@ -24,7 +29,7 @@ def _shift(packet: Packet, ticks: int) -> None:
 def continuous(
     packets: Iterator[Packet], tick_s: float, latest: float, on_join: Callable[[], None]
 ) -> Iterator[Packet]:
-    """Where recordings are joined end to end, run the clock on. A gap is real unless it ends after tick `latest`."""
+    """Run the clock on where recordings are joined end to end. A gap is real unless it ends after tick `latest`."""
     shift, previous, reached, jump = 0, None, 0, JUMP_S / tick_s
     for packet, following in pairwise(chain(packets, [None])):
         assert packet is not None
@@ -37,13 +42,13 @@ def continuous(
                 on_join()
         previous = previous if stamp is None else stamp
         _shift(packet, shift)
-        if (shown := packet.dts if packet.pts is None else packet.pts) is not None:
+        if (shown := timestamp(packet)) is not None:
             reached = max(reached, shown + (packet.duration or 1))
         yield packet
 
 
 def by_avi_index(packets: Iterator[Packet], entries: IndexEntries, on_loss: Callable[[], None]) -> Iterator[Packet]:
-    """FFmpeg times AVI packets by counting them, so all after a hole come early. The file's index knows better."""
+    """Time AVI packets by the file's index. FFmpeg counts them, so all after a hole would come early."""
     shift = 0
     for packet in packets:
         position = (packet.pos or 0) - AVI_CHUNK_HEADER

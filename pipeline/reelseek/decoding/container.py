@@ -1,7 +1,8 @@
-"""An open video file: its picture stream, its packets, and what its header claims."""
+"""Open a video file, and give its picture stream, its packets, and what its header claims."""
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Self
 
@@ -9,7 +10,7 @@ import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
-from reelseek.decoding.clock import Packet, by_avi_index, continuous
+from reelseek.decoding.clock import Packet, by_avi_index, continuous, timestamp
 from reelseek.decoding.streams import picture_stream
 from reelseek.errors import BadVideoError
 from reelseek.storage.addresses import is_remote
@@ -36,41 +37,30 @@ class Container:
         self._stored = path if isinstance(path, File) else stat_file(path)
         self._threads, self.on_progress, self._hwaccel = threads, on_progress, hwaccel
         self.joined = False  # the packets read so far come from recordings joined end to end
-        self._capture = av.logging.Capture(local=False)
         self._furthest_s, self._furthest_byte = 0.0, 0
         self._last_duration: int | None = None  # of the picture packet that was read last
 
     def __enter__(self) -> Self:
-        self.log: list[tuple[int, str, str]] = self._capture.__enter__()
-        try:
-            self._open()
-        except BaseException:
-            self._capture.__exit__(None, None, None)
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.codec.flush_buffers()  # parks decoder threads, which could otherwise wait for the GIL while we free them
-        self.file.close()
-        self._capture.__exit__(None, None, None)
-
-    def _open(self) -> None:
         if self._stored.size == 0:
             raise BadVideoError("the file is empty")
-        self.file = self._open_file(self._hwaccel)
-        try:
+        with ExitStack() as opened:
+            self.log = opened.enter_context(av.logging.Capture(local=False))  # type: ignore[arg-type]
+            self.file = opened.enter_context(self._open_file(self._hwaccel))
             self.format = self.file.format.name.split(",")[0]
             if self.format in NOT_VIDEO_FORMATS:
                 raise BadVideoError("not a video: this is text or a playlist")
             self.stream = picture_stream(self.file, self._open_file, self.on_progress)
-        except BadVideoError:
-            self.file.close()
-            raise
-        self.codec = self.stream.codec_context
-        self.codec.thread_count, self.codec.thread_type = self._threads, "AUTO"
-        self.tick_s = float(self.stream.time_base or 1)
-        self.frame_s = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
-        self.log.clear()
+            self.codec = self.stream.codec_context
+            self.codec.thread_count, self.codec.thread_type = self._threads, "AUTO"
+            self.tick_s = float(self.stream.time_base or 1)
+            self.frame_s = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
+            self.log.clear()
+            self._opened = opened.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.codec.flush_buffers()  # parks decoder threads, which could otherwise wait for the GIL while we free them
+        self._opened.close()
 
     def _open_file(self, hwaccel: HWAccel | None = None) -> InputContainer:
         remote = is_remote(self._stored.path)
@@ -87,29 +77,33 @@ class Container:
             raise BadVideoError(f"not a video, or cut off before its header: {detail}") from error
 
     def packets(self) -> Iterator[Packet]:
-        """The picture stream's packets from the current position, on one clock. Errors in reading go to the log."""
-        packets, latest = self._read_on(), math.inf
+        """Return the picture's packets from the current position, on one clock. Errors in reading go to the log."""
+        packets = self._read_past_errors()
         if self.format == "avi":
-            return map(self._reach, by_avi_index(packets, self.stream.index_entries, self._complain))
-        if self.format in BROADCAST_FORMATS and self.stream.duration:
-            latest = (self.stream.start_time or 0) + self.stream.duration
-        return continuous(packets, self.tick_s, latest, lambda: setattr(self, "joined", True))
+            return map(self._track_time, by_avi_index(packets, self.stream.index_entries, self._log_loss))
+        return continuous(packets, self.tick_s, self.last_tick(self.stream), lambda: setattr(self, "joined", True))
 
-    def _reach(self, packet: Packet) -> Packet:
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
+    def last_tick(self, stream: av.VideoStream | av.AudioStream) -> float:
+        """Return the tick past which a forward jump of the stream's clock is a join, as happens in broadcasts."""
+        if self.format in BROADCAST_FORMATS and stream.duration:
+            return (stream.start_time or 0) + stream.duration
+        return math.inf
+
+    def _track_time(self, packet: Packet) -> Packet:
+        if (stamp := timestamp(packet)) is not None and packet.time_base:
             self._furthest_s = max(self._furthest_s, (stamp + (packet.duration or 0)) * float(packet.time_base))
         return packet
 
-    def _complain(self) -> None:
+    def _log_loss(self) -> None:
         self.log.append((av.logging.ERROR, self.file.format.name, "packets are missing"))
 
-    def _read_on(self) -> Iterator[Packet]:
+    def _read_past_errors(self) -> Iterator[Packet]:
         for _ in range(MAX_READ_ERRORS):
             try:
                 yield from self._read()
                 return
             except av.FFmpegError:
-                self._complain()
+                self._log_loss()
 
     def _read(self) -> Iterator[Packet]:
         # The header's length covers every stream, so all must be read to tell whether the file ends early.
@@ -118,7 +112,7 @@ class Container:
             self.on_progress()
             if not packet.size:
                 continue
-            self._reach(packet)
+            self._track_time(packet)
             if packet.stream_index == self.stream.index:
                 self._furthest_byte = max(self._furthest_byte, (packet.pos or 0) + packet.size)
                 self._last_duration = self._last_duration if packet.is_discard else packet.duration
@@ -139,7 +133,7 @@ class Container:
         return self.file.duration / av.time_base if self.file.duration else None
 
     def is_truncated(self) -> bool:
-        """Once every packet is read: whether the pictures end before the file says that they do."""
+        """Tell whether the pictures end before the file says that they do. Every packet must have been read."""
         size = self._stored.size
         if self.format == "mov":
             entries = self.stream.index_entries
@@ -156,13 +150,13 @@ class Container:
 
     @property
     def pixel_aspect(self) -> float:
-        """At the frame last decoded. Broadcasts switch between 4:3 and 16:9; elsewhere the header rules."""
+        """Return the header's pixel shape or, since broadcasts switch between 4:3 and 16:9, their latest frame's."""
         current = self.codec.sample_aspect_ratio if self.format in BROADCAST_FORMATS else None
         return float(current or self.stream.sample_aspect_ratio or 1)
 
     @property
     def recorded_at(self) -> datetime | None:
-        """In UTC. Devices with no clock write the start of an epoch, which counts as unknown."""
+        """Return the time of recording in UTC. An epoch's start, which devices with no clock write, is unknown."""
         tags = {name.lower(): value for name, value in (self.stream.metadata | self.file.metadata).items()}
         for name in RECORDING_TAGS:
             try:

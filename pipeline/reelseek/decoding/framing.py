@@ -1,11 +1,11 @@
-"""The shape of picture that an encoder takes."""
+"""Describe the shape of picture that an encoder takes."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Framing:
-    """The names are open_clip's."""
+    """Holds a picture's size and how to reach it, under open_clip's names."""
 
     height: int = 224
     width: int = 224

@@ -1,4 +1,4 @@
-"""The sure way through any file: decode every frame, and note damage."""
+"""Decode every frame and detect damage, which works for any file."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -16,7 +16,7 @@ class FullDecode:
     """Yields every decodable frame with its time in seconds from the first one shown."""
 
     def __init__(self, source: Container, resume: tuple[Iterable[Packet], float] | None = None) -> None:
-        """To start in the middle, `resume` gives the packets from there on, and the first frame's `origin_s`."""
+        """Start at the beginning, or where `resume` says: the packets from there on, and the video's `origin_s`."""
         self._source = source
         self._packets, self.origin_s = resume or (source.packets(), 0.0)
         self._first_fault_s: float | None = None
@@ -65,13 +65,13 @@ class FullDecode:
                 self._position_s += source.frame_s
             if packet and packet.is_corrupt:
                 self._torn_s = self.duration_s
-            lost_its_place = any(name == source.file.format.name for _, name, _ in source.log)
-            if lost_its_place or any(frame.is_corrupt for frame in frames):
+            demuxer_failed = any(name == source.file.format.name for _, name, _ in source.log)
+            if demuxer_failed or any(frame.is_corrupt for frame in frames):
                 self._fault()
             source.log.clear()
             yield from frames
 
     def _fault(self) -> None:
-        tuning_in = self._source.format in BROADCAST_FORMATS and self.duration_s < RAGGED_END_S
-        if self._first_fault_s is None and not tuning_in:
+        starts_mid_picture = self._source.format in BROADCAST_FORMATS and self.duration_s < RAGGED_END_S
+        if self._first_fault_s is None and not starts_mid_picture:
             self._first_fault_s = self.duration_s

@@ -20,7 +20,7 @@ register_heif_opener(thumbnails=False)
 
 
 def read_image(source: BinaryIO | Image.Image, framing: Framing) -> Pixels:
-    """Upright, in sRGB and on white, framed for an encoder. Of an animation, the first picture."""
+    """Return the picture upright, in sRGB and on white, framed for an encoder. An animation gives its first."""
     try:
         image = source if isinstance(source, Image.Image) else Image.open(source, formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -36,7 +36,7 @@ def read_image(source: BinaryIO | Image.Image, framing: Framing) -> Pixels:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow would clip deep grey to white, not scale it."""
+    """Scale deep grey to 8 bits, which Pillow would clip to white."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     values = np.nan_to_num(np.asarray(image, np.float32))

@@ -1,4 +1,4 @@
-"""Decode on an NVIDIA card's video engines, for the files that it gives the same pictures for, and sooner."""
+"""Decode on an NVIDIA GPU's video engines, for the files that it gives the same pictures for, and sooner."""
 
 from functools import cache
 
@@ -14,7 +14,7 @@ def suits(codec: av.VideoCodecContext, first: av.VideoFrame) -> bool:
 
 
 def accelerator(gpu: int) -> HWAccel | None:
-    """None if the card's engines cannot be used, as in a container without the `video` driver capability."""
+    """Return FFmpeg's settings for a GPU, or None if it cannot decode, as in a container with no `video` capability."""
     return _settings(gpu) if _context(gpu) else None
 
 
@@ -24,7 +24,7 @@ def _settings(gpu: int) -> HWAccel:
 
 @cache
 def _context(gpu: int) -> HWAccel | None:
-    """Kept for the life of the process, or each file would wait for a CUDA context of its own.
+    """Create a CUDA context for the life of the process, so that each file need not wait for its own.
 
     FFmpeg refuses a context that torch has set up first, so this works only in a decoder's process.
     """

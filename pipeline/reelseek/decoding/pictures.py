@@ -26,24 +26,24 @@ KNEE = 0.5  # of white: darker light is kept as it is, brighter light is rolled 
 
 
 class FrameConverter:
-    """Shows the frames of one stream. `first` carries the orientation: some files state it only once."""
+    """Converts the frames of one stream. `first` carries the orientation: some files state it only once."""
 
     def __init__(self, first: av.VideoFrame) -> None:
         self._sideways, self._flips = _orientation(first)
         self._shrinker, self._converter = VideoReformatter(), VideoReformatter()
 
     def shown_size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
-        """Width and height on screen."""
+        """Return the width and height on screen."""
         width = max(round(frame.width * pixel_aspect), 1) if abs(pixel_aspect - 1) > NEARLY_SQUARE else frame.width
         return (frame.height, width) if self._sideways else (width, frame.height)
 
     def picture(self, frame: av.VideoFrame, pixel_aspect: float, framing: Framing) -> Pixels:
-        """[height, width, 3] RGB."""
+        """Return the frame as [height, width, 3] RGB, framed for an encoder."""
         shown = self.shown_size(frame, pixel_aspect)
         return framed(self._upright(frame, *self._stored_size(*scaled_size(*shown, framing))), framing, shown)
 
     def encodable(self, frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
-        """Upright, in yuv420p and with no HDR, at this size on screen. An odd side gains a copy of its last line."""
+        """Return the frame as upright SDR yuv420p of this size on screen. An odd side repeats its last line."""
         width, height = self._stored_size(width, height)
         if is_hdr(frame):
             frame = av.VideoFrame.from_ndarray(self._tone_mapped(frame, width, height), "rgb24")
@@ -120,7 +120,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, list[Image.Transpose]]:
 
 @cache
 def _light_table(transfer: int) -> Floats:
-    """Display light for each 16-bit code, with diffuse white at 1. The constants are ITU-R BT.2100's."""
+    """Return the display light of each 16-bit code, with diffuse white at 1. The constants are ITU-R BT.2100's."""
     code = np.linspace(0, 1, 1 << 16)
     if transfer == ColorTrc.SMPTE2084:
         root = code ** (1 / 78.84375)

@@ -1,4 +1,4 @@
-"""Every frame of a stretch of video, as a player shows it, without decoding what lies before."""
+"""Decode every frame of a stretch of video, as a player shows it, without decoding what lies before."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -8,7 +8,7 @@ from itertools import chain
 import av
 
 from reelseek.arrays import Pixels
-from reelseek.decoding.clock import Packet
+from reelseek.decoding.clock import Packet, timestamp
 from reelseek.decoding.container import BROADCAST_FORMATS, Container
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.full_decode import FullDecode
@@ -34,7 +34,7 @@ class RangeReader(Video):
             self.seekable = plain_clock or source.format not in BROADCAST_FORMATS
 
     def frames(self, start_s: float, end_s: float) -> Iterator[Shown]:
-        """The frame that is on screen at `start_s`, and those that follow it before `end_s`."""
+        """Yield the frame that is on screen at `start_s`, and those that follow it before `end_s`."""
         leads_s = [lead_s for lead_s in LEADS_S if self.seekable and lead_s < start_s]
         for lead_s in [*leads_s, start_s]:
             with self.open() as source, suppress(_TooLateError):
@@ -49,15 +49,15 @@ class RangeReader(Video):
             return (yield from _between(FullDecode(source), source, start_s, end_s, False))
 
     def still(self, time_s: float, framing: Framing) -> tuple[float, Pixels]:
-        """The picture that is on screen at that time, and when it appeared."""
+        """Return the picture that is on screen at that time, and when it appeared."""
         ((shown_s, frame, aspect),) = self.frames(time_s, time_s)
         return shown_s, self.converter.picture(frame, aspect, framing)
 
     def _from_keyframe(self, source: Container, time_s: float) -> Iterator[Packet]:
-        """The packets from the last keyframe that is due by that time."""
+        """Return the packets from the last keyframe that is due by that time."""
         packets, held, held_bytes = source.packets(), list[Packet](), 0
         for packet in packets:
-            stamp = packet.dts if packet.pts is None else packet.pts
+            stamp = timestamp(packet)
             due_s = None if stamp is None else stamp * source.tick_s - self.origin_s
             if packet.is_keyframe and due_s is not None and due_s <= time_s + CLOCK_SLACK_S:
                 held, held_bytes = [], 0
@@ -75,11 +75,11 @@ class RangeReader(Video):
 
 
 class _TooLateError(Exception):
-    """Decoding began past the frame that is wanted."""
+    """Signals that decoding began past the frame that is wanted."""
 
 
-def _between(playback: FullDecode, source: Container, start_s: float, end_s: float, resumed: bool) -> Iterator[Shown]:
-    frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in playback.frames())
+def _between(decode: FullDecode, source: Container, start_s: float, end_s: float, resumed: bool) -> Iterator[Shown]:
+    frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in decode.frames())
     opening, following = next(frames, None), None
     if resumed and (opening is None or opening[0] > start_s + CLOCK_SLACK_S or opening[1].pts is None):
         raise _TooLateError
@@ -96,13 +96,13 @@ def _between(playback: FullDecode, source: Container, start_s: float, end_s: flo
 def read_stills(
     original: Original, times_s: list[float], framing: Framing, on_progress: Callable[[], None]
 ) -> list[tuple[float, Pixels]]:
-    """An errand."""
+    """Return the picture on screen at each time, and when it appeared. This runs in a decoder's process."""
     video = RangeReader(original, on_progress)
     return [video.still(min(time_s, original.duration_s), framing) for time_s in times_s]
 
 
 def progressive(frames: Iterator[Shown]) -> Iterator[Shown]:
-    """Deinterlaced, if the first frame says that it needs to be."""
+    """Yield the frames, deinterlaced, if the first frame says that it needs to be."""
     first = next(frames)
     frames, model = chain([first], frames), first[1]
     if not model.interlaced_frame:

@@ -8,7 +8,7 @@ from reelseek.decoding.framing import Framing
 
 
 def framed(image: Image.Image, framing: Framing, shown: tuple[int, int]) -> Pixels:
-    """[height, width, 3]. `shown` is the width and height whose proportions the RGB `image` stands for."""
+    """Fit an RGB image to the framing, as [height, width, 3]. `shown` is its width and height on screen."""
     width, height = scaled_size(*shown, framing)
     kept = min(width, framing.width), min(height, framing.height)
     left, top = round((width - kept[0]) / 2), round((height - kept[1]) / 2)

@@ -1,4 +1,4 @@
-"""A stretch of a video's sound, on the pictures' clock."""
+"""Decode a stretch of a video's sound, on the pictures' clock."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.decoding.clock import Packet, continuous
-from reelseek.decoding.container import BROADCAST_FORMATS, Container
+from reelseek.decoding.container import Container
 from reelseek.decoding.ranges import RangeReader
 from reelseek.decoding.streams import sound_streams
 
@@ -34,16 +34,16 @@ def samples(video: RangeReader, source: Container, start_s: float, count: int) -
     origin_s = (source.stream.start_time or 0) * source.tick_s if source.format == "avi" else video.origin_s
     packets = _packets(source, streams)
 
-    def track(stream: av.AudioStream, packets: Iterator[Packet], layout: str) -> Iterator[Floats]:
+    def blocks_of(stream: av.AudioStream, packets: Iterator[Packet], layout: str) -> Iterator[Floats]:
         own = (packet for packet in packets if packet.stream_index == stream.index)
-        return _placed(_decoded(source, stream, own, layout, origin_s, from_s), start_s, count, layout)
+        return _aligned(_decoded(source, stream, own, layout, origin_s, from_s), start_s, count, layout)
 
     if len(streams) == 1:
-        return track(streams[0], packets, LAYOUT)
+        return blocks_of(streams[0], packets, LAYOUT)
     # A channel that ends early would read on to the file's end, while the others' packets pile up.
     until_s = origin_s + start_s + count / RATE + OVERRUN_S
     copies = tee(takewhile(lambda packet: (packet.pts or 0) * packet.time_base < until_s, packets), len(streams))
-    return _mixed([track(stream, copy, "mono") for stream, copy in zip(streams, copies, strict=True)])
+    return _mixed([blocks_of(stream, copy, "mono") for stream, copy in zip(streams, copies, strict=True)])
 
 
 def _mixed(channels: list[Iterator[Floats]]) -> Iterator[Floats]:
@@ -67,17 +67,17 @@ def _even_blocks(blocks: Iterator[Floats]) -> Iterator[Floats]:
     yield rest
 
 
-def _placed(blocks: Iterator[Timed], start_s: float, count: int, layout: str) -> Iterator[Floats]:
+def _aligned(blocks: Iterator[Timed], start_s: float, count: int, layout: str) -> Iterator[Floats]:
     """Trim the blocks to `count` samples from `start_s`, and fill the gaps with silence."""
-    written, placed, channels = 0, False, av.AudioLayout(layout).nb_channels
+    written, started, channels = 0, False, av.AudioLayout(layout).nb_channels
     for time_s, block in blocks:
         due = written if time_s is None else round((time_s - start_s) * RATE)
-        if not placed or abs(due - written) > DRIFT:
+        if not started or abs(due - written) > DRIFT:
             yield from _silence(min(due, count) - written, channels)
             block, written = block[:, max(written - due, 0) :], max(written, min(due, count))
         if (block := block[:, : count - written]).size:
             yield block
-            written, placed = written + block.shape[1], True
+            written, started = written + block.shape[1], True
         if written == count:
             break
     yield from _silence(count - written, channels)
@@ -91,11 +91,9 @@ def _decoded(
     source: Container, stream: av.AudioStream, packets: Iterator[Packet], layout: str, origin_s: float, from_s: float
 ) -> Iterator[Timed]:
     assert stream.time_base
-    tick_s, latest = float(stream.time_base), math.inf
-    if source.format in BROADCAST_FORMATS and stream.duration:
-        latest = (stream.start_time or 0) + stream.duration
+    tick_s = float(stream.time_base)
     resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}  # broadcasts change their layout as they go
-    for packet in continuous(packets, tick_s, latest, lambda: None):
+    for packet in continuous(packets, tick_s, source.last_tick(stream), lambda: None):
         if packet.pts is not None and (packet.pts + (packet.duration or 0)) * tick_s - origin_s < from_s:
             continue
         with suppress(av.FFmpegError):  # a damaged packet leaves silence

@@ -1,4 +1,4 @@
-"""The fast way through a sound file: choose frames from packet times, and decode only what they depend on.
+"""Decode an undamaged file quickly: choose frames from packet times, and decode only what they depend on.
 
 Anything unexpected raises IrregularError, and the caller goes on by decoding every frame.
 """
@@ -22,7 +22,7 @@ Sampler = Callable[[float, float, float], bool]
 
 
 class IrregularError(Exception):
-    """Packet times do not predict this file's frames."""
+    """Signals that packet times do not predict this file's frames."""
 
 
 def can_skip(source: Container, first: av.VideoFrame) -> bool:
@@ -82,7 +82,7 @@ class SparseDecode:
         return round(pts * self._source.tick_s - self._origin_s, 6)
 
     def _read_ahead(self, end_s: float) -> Iterator[tuple[float, Packet]]:
-        """Packets in decoding order, each released once all frames that could be shown before it are known."""
+        """Yield packets in decoding order, each released once all frames that could be shown before it are known."""
         source, released_s = self._source, float("-inf")
         for packet in source.packets():
             time_s = self._time_of(packet.pts)

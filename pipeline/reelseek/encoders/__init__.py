@@ -1,1 +1,1 @@
-"""Frozen image and text towers. Only the modules that run a tower import torch."""
+"""Embed pictures and sentences with frozen towers. Only the modules that run a tower import torch."""

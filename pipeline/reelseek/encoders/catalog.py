@@ -45,7 +45,7 @@ class Model:
 
     @property
     def is_plain_clip(self) -> bool:
-        """Whether it uses no setting beyond those that Reelseek's own towers implement."""
+        """Tell whether it uses no setting beyond those that Reelseek's own towers implement."""
         return (
             self.weights.suffix == ".safetensors"
             and self.config.keys() - {"quick_gelu"} == {"embed_dim", *_PLAIN_SETTINGS}
@@ -66,7 +66,7 @@ class Model:
 
     @property
     def digest(self) -> str:
-        """Identifies the weights and the preprocessing. Training moves every tensor, so samples are enough."""
+        """Hash the weights and the preprocessing. Training moves every tensor, so samples are enough."""
         size = self.weights.stat().st_size
         about = [size, self.config.get("quick_gelu", False), vars(self.framing), self.mean_and_std]
         digest = xxhash.xxh3_128(json.dumps(about).encode())
@@ -88,7 +88,7 @@ def loading(model: Model) -> Iterator[None]:
 
 
 def canonical_name(name: str | os.PathLike[str]) -> str:
-    """One spelling per model: the short name if there is one, and a folder's absolute path."""
+    """Return one spelling per model: the short name if there is one, and a folder's absolute path."""
     text = os.fspath(name)
     for short, long in SHORT_NAMES.items():
         if text.lower() in (short, long.lower(), long.lower().removeprefix("hf-hub:")):
@@ -98,7 +98,7 @@ def canonical_name(name: str | os.PathLike[str]) -> str:
 
 
 def find_model(name: str) -> Model:
-    """`name` is canonical. Once a model's files are on this machine, no network is touched."""
+    """Find a model by its canonical name. Once its files are on this machine, no network is touched."""
     location = SHORT_NAMES.get(name, name)
     if os.path.isabs(location):
         return _from_folder(name, Path(location))
@@ -129,7 +129,7 @@ def _cached(repository: str, *files: str) -> Path | None:
 
 
 def _download(name: str, repository: str) -> Path:
-    """The folder in the Hugging Face cache that holds the repository's files."""
+    """Download the repository's files if need be, and return their folder in the Hugging Face cache."""
     try:
         config, weights = _cached(repository, CONFIG_FILE), _cached(repository, *WEIGHT_FILES)
         if config and weights and (_cached(repository, TOKENIZER_FILES[0]) or not _has_own_tokenizer(config)):
@@ -156,7 +156,7 @@ def _has_own_tokenizer(config: Path) -> bool:
 
 
 def _from_registry(name: str) -> Model:
-    """open_clip's built-in models, as ARCHITECTURE:TAG."""
+    """Find one of open_clip's built-in models, named as ARCHITECTURE:TAG."""
     import open_clip
 
     architecture, _, tag = name.partition(":")

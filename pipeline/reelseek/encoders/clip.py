@@ -27,21 +27,21 @@ MID_GREY = 128
 
 
 class _Weights:
-    """The tower's tensors in float32, and the rotation of its residual stream."""
+    """Holds the tower's tensors in float32, and the rotation of its residual stream."""
 
     def __init__(self, model: Model, hardware: Hardware) -> None:
         self._tensors, self._device = load_file(model.weights), hardware.device
-        self.turn: Callable[[Tensor], Tensor] = mix if hardware.int8_limit else lambda x: x
+        self.rotate: Callable[[Tensor], Tensor] = mix if hardware.int8_limit else lambda x: x
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensors[f"visual.{name}"].to(self._device, torch.float32)
 
     def reader(self, norm: str, weight: Tensor, bias: Tensor | float, gain: float = 1.0) -> tuple[Tensor, Tensor]:
-        """A product that reads the stream, with the normalisation's scale and shift folded in."""
-        return self.turn(weight * (gain * self[f"{norm}.weight"])), gain * (bias + weight @ self[f"{norm}.bias"])
+        """Return the weight and bias of a layer that reads the stream, with the norm's scale and shift folded in."""
+        return self.rotate(weight * (gain * self[f"{norm}.weight"])), gain * (bias + weight @ self[f"{norm}.bias"])
 
     def writer(self, name: str, gain: float = 1.0) -> tuple[Tensor, Tensor]:
-        return self.turn(self[f"{name}.weight"].T / gain).T, self.turn(self[f"{name}.bias"])
+        return self.rotate(self[f"{name}.weight"].T / gain).T, self.rotate(self[f"{name}.bias"])
 
 
 class _Block:
@@ -62,7 +62,7 @@ class _Block:
             self._merge, self._narrow = Linear(*merging, hardware), Linear(*narrowing, hardware)
 
     def __call__(self, x: Tensor, last: bool) -> Tensor:
-        """The last block finishes only the class token."""
+        """Apply the block. The last one finishes only the class token."""
         count, length, width = x.shape
         projected = self._project(x).view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
         seen = attend(projected).transpose(1, 2).reshape(count, length, width)
@@ -73,7 +73,7 @@ class _Block:
         return x
 
 
-class ImageTower:
+class ClipImageTower:
     def __init__(self, model: Model, hardware: Hardware) -> None:
         config: dict[str, Any] = model.config["vision_cfg"]
         weights = _Weights(model, hardware)
@@ -85,7 +85,7 @@ class ImageTower:
         self._positions = weights["positional_embedding"].clone()
         self._positions[0] += weights["class_embedding"]
         self._norm = weights["ln_pre.weight"], weights["ln_pre.bias"]
-        self._turn, self._dtype = weights.turn, hardware.dtype
+        self._rotate, self._dtype = weights.rotate, hardware.dtype
         self._stream_dtype = torch.float32 if hardware.device.type == "cpu" else hardware.dtype
         heads = len(kernel) // config.get("head_width", 64)
         block = partial(
@@ -97,14 +97,14 @@ class ImageTower:
         self._head = NormedLinear(*weights.reader("ln_post", weights["proj"].T, 0.0), exact)
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """`pixels` is [pictures, height, width, 3], uint8."""
+        """Embed uint8 pixels shaped [pictures, height, width, 3]."""
         size, count = self._patch, len(pixels)
         rows, columns = pixels.shape[1] // size, pixels.shape[2] // size
         grid = pixels[:, : rows * size, : columns * size].reshape(count, rows, size, columns, size * 3)
         patches = grid.transpose(2, 3).reshape(count, rows * columns, -1).to(self._dtype).sub_(MID_GREY)
         x = self._positions.repeat(count, 1, 1)
         x[:, 1:] += self._embed(patches)
-        x = self._turn(F.layer_norm(x, x.shape[-1:], *self._norm)).to(self._stream_dtype)
+        x = self._rotate(F.layer_norm(x, x.shape[-1:], *self._norm)).to(self._stream_dtype)
         for block in self._blocks:
             x = block(x, last=block is self._blocks[-1])
         return self._head(x.float())

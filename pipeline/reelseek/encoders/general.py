@@ -20,7 +20,7 @@ def _load(model: Model) -> Any:
     return network.eval().requires_grad_(False)
 
 
-class ImageTower:
+class OpenClipImageTower:
     def __init__(self, model: Model, hardware: Hardware) -> None:
         self._network, self._hardware = _load(model), hardware
         self._network.text = self._network.transformer = None
@@ -33,7 +33,7 @@ class ImageTower:
             return self._network.encode_image(((pixels - self._mean) / self._std).permute(0, 3, 1, 2))
 
 
-class TextTower:
+class OpenClipTextTower:
     def __init__(self, model: Model, on_cpu: bool) -> None:
         self._tokenizer, self._network = open_clip.get_tokenizer(model.open_clip_name), _load(model)
         self.context_length: int = self._tokenizer.context_length

@@ -23,7 +23,7 @@ warnings.filterwarnings("ignore", r"Found GPU\d|\s*.* with CUDA capability sm_",
 
 
 class SlowerHardwareWarning(UserWarning):
-    """The machine's fastest arithmetic cannot be used, so a slower one is."""
+    """Warns that the machine's fastest arithmetic cannot be used, so a slower one is."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def pick_hardware(on_cpu: bool = False, mps_dtype: torch.dtype = torch.float32) 
 def _onednn_works(int8: bool) -> bool:
     works = gives_right_products(Hardware(CPU, torch.float32, True, 63 if int8 else None))
     if not works:
-        _tell(f"torch {torch.__version__} lacks the {'8-bit ' * int8}oneDNN operators, so slower ones are used")
+        _warn(f"torch {torch.__version__} lacks the {'8-bit ' * int8}oneDNN operators, so slower ones are used")
     return works
 
 
@@ -90,7 +90,7 @@ def _usable_gpu() -> torch.device:
             return _try_device(name)
         except (RuntimeError, AssertionError) as error:
             causes.append(_first_line(error))
-    _tell(f"torch {torch.__version__} cannot use the GPU of {socket.gethostname()} ({causes[0]}), so the CPU is used")
+    _warn(f"torch {torch.__version__} cannot use the GPU of {socket.gethostname()} ({causes[0]}), so the CPU is used")
     return CPU
 
 
@@ -98,7 +98,7 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def _tell(message: str) -> None:
+def _warn(message: str) -> None:
     warnings.warn(message, SlowerHardwareWarning, stacklevel=2)
 
 
@@ -112,35 +112,26 @@ class _TorchThreads:
     def __init__(self) -> None:
         self._lock, self._callers, self._default = threading.Lock(), 0, 1
 
-    def enter(self) -> int:
-        """Give the count that the calling thread had."""
+    @contextmanager
+    def single_threaded(self) -> Iterator[None]:
+        """Run each of torch's operations on one core, in this thread and in those that start meanwhile.
+
+        Whole batches on single cores beat one batch on all of them, above all while decoders want the cores too.
+        """
         with self._lock:
             if not self._callers:
                 self._default = in_new_thread(torch.get_num_threads)
             self._callers += 1
             own = torch.get_num_threads()
             torch.set_num_threads(1)
-        return own
-
-    def leave(self, own: int) -> None:
-        with self._lock:
-            self._callers -= 1
-            torch.set_num_threads(own)
-            if (default := 1 if self._callers else self._default) != own:
-                in_new_thread(torch.set_num_threads, default)
-
-
-_torch_threads = _TorchThreads()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                torch.set_num_threads(own)
+                if (default := 1 if self._callers else self._default) != own:
+                    in_new_thread(torch.set_num_threads, default)
 
 
-@contextmanager
-def one_thread_per_call() -> Iterator[None]:
-    """Run each of torch's operations on one core, in this thread and in those that start meanwhile.
-
-    Whole batches on single cores beat one batch on all of them, above all while decoders want the cores too.
-    """
-    own = _torch_threads.enter()
-    try:
-        yield
-    finally:
-        _torch_threads.leave(own)
+one_thread_per_call = _TorchThreads().single_threaded

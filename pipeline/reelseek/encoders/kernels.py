@@ -1,4 +1,4 @@
-"""The matrix products of a transformer, each prepared once for the hardware at hand."""
+"""Compute a transformer's matrix products, each prepared once for the hardware at hand."""
 
 import math
 from functools import cache
@@ -34,20 +34,20 @@ class Linear:
             return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, self._activation, [], "none")
         return _ACTIVATIONS[self._activation](F.linear(x, self._weight, self._bias))
 
-    def over(self, x: Tensor, bars: Tensor) -> Tensor:
-        """Not zero where a result is above its column's bar."""
-        return self(x) > bars
+    def over(self, x: Tensor, thresholds: Tensor) -> Tensor:
+        """Return a mask that is not zero where a result is above its column's threshold."""
+        return self(x) > thresholds
 
 
 class NormedLinear(Linear):
-    """Layer normalisation with no scale or shift of its own, then the product."""
+    """Applies layer normalisation with no scale or shift of its own, then the product."""
 
     def __call__(self, x: Tensor) -> Tensor:
         return super().__call__(F.layer_norm(x, x.shape[-1:]))
 
 
 class Int8Linear:
-    """Linear in 8 bits, with a step that fits each input's largest value. No channel may dwarf the others."""
+    """Multiplies in 8 bits, with a step that fits each input's largest value. No channel may dwarf the others."""
 
     def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", activation: Activation = "none") -> None:
         assert hardware.int8_limit
@@ -55,26 +55,20 @@ class Int8Linear:
         packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round_().to(torch.int8).contiguous(), None)
         zeros = torch.zeros(len(weight), dtype=torch.long)
         self._weights, self._bias = (packed, scales, zeros), bias
-        self._output: tuple[object, ...] = (1.0, 0, hardware.dtype, activation, [], "none")
+        self._output: tuple[object, ...] = (bias, 1.0, 0, hardware.dtype, activation, [], "none")
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._product(*_in_steps(x))
 
-    def over(self, x: Tensor, bars: Tensor) -> Tensor:
-        """As `Linear.over`. The results are rounded to bytes as they are made, in steps too fine to matter."""
-        steps, step = _in_steps(x)
-        rest: tuple[object, ...] = (*self._weights, self._bias - bars, 1e-7, 0, None, "none", [], "none")
-        return torch.ops.onednn.qlinear_pointwise(_bytes(steps), step, INT8_ZERO, *rest)
+    def over(self, x: Tensor, thresholds: Tensor) -> Tensor:
+        """Do as `Linear.over`. Results are rounded to bytes as they are made, in steps too fine to matter."""
+        return self._product(*_in_steps(x), output=(self._bias - thresholds, 1e-7, 0, None, "none", [], "none"))
 
-    def _product(self, steps: Tensor, step: float, zero: int = INT8_ZERO) -> Tensor:
-        rest = *self._weights, self._bias, *self._output
-        return torch.ops.onednn.qlinear_pointwise(_bytes(steps), step, zero, *rest)
-
-
-def _bytes(steps: Tensor) -> Tensor:
-    """Rounds down, so callers add a half. NumPy's cast is seven times as fast as torch's."""
-    with np.errstate(invalid="ignore"):
-        return torch.from_numpy(steps.numpy().astype(np.uint8))
+    def _product(self, steps: Tensor, step: float, zero: int = INT8_ZERO, output: tuple[object, ...] = ()) -> Tensor:
+        """Round `steps` down, so callers add a half, and multiply. `output` replaces the bias and what follows it."""
+        with np.errstate(invalid="ignore"):  # NumPy's cast is seven times as fast as torch's
+            x = torch.from_numpy(steps.numpy().astype(np.uint8))
+        return torch.ops.onednn.qlinear_pointwise(x, step, zero, *self._weights, *(output or self._output))
 
 
 def _in_steps(x: Tensor) -> tuple[Tensor, float]:
@@ -83,7 +77,7 @@ def _in_steps(x: Tensor) -> tuple[Tensor, float]:
 
 
 class NormedInt8Linear(Int8Linear):
-    """NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one fixed step suits every channel."""
+    """Runs NormedLinear in 8 bits. Its input must be mixed (see `mix`), so that one step suits every channel."""
 
     def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", activation: Activation = "none") -> None:
         super().__init__(weight, bias, hardware, activation)
@@ -94,7 +88,7 @@ class NormedInt8Linear(Int8Linear):
 
 
 class CentredInt8Linear(Int8Linear):
-    """The product with an input less its `centre`, in 8 bits. Each channel is cut off at its `reach` from there."""
+    """Multiplies an input less its `centre`, in 8 bits. Each channel is cut off at its `reach` from there."""
 
     def __init__(self, weight: Tensor, centre: Tensor, reach: Tensor, hardware: "Hardware") -> None:
         self._steps = INT8_ZERO / reach
@@ -106,7 +100,7 @@ class CentredInt8Linear(Int8Linear):
 
 
 class RowInt8Linear(Int8Linear):
-    """Linear in 8 bits, with a step of its own for each token. With `least`, no input is below it."""
+    """Multiplies in 8 bits, with a step of its own for each token. With `least`, no input is below it."""
 
     def __init__(self, weight: Tensor, bias: Tensor, hardware: "Hardware", least: float | None = None) -> None:
         super().__init__(weight, torch.zeros_like(bias), hardware)
@@ -124,9 +118,9 @@ def gives_right_products(hardware: "Hardware") -> bool:
     x, weight, bias = (torch.randn(shape, generator=numbers) for shape in ((4, 32), (16, 32), (16,)))
     kind, plain = Int8Linear if hardware.int8_limit else Linear, F.linear(x, weight, bias)
     activations: tuple[Activation, ...] = "none", "swish", "gelu"
-    bars = torch.tensor([-100.0, 100.0]).repeat(8)
+    thresholds = torch.tensor([-100.0, 100.0]).repeat(8)
     try:
-        return torch.equal(kind(weight, bias, hardware).over(x, bars) != 0, plain > bars) and all(
+        return torch.equal(kind(weight, bias, hardware).over(x, thresholds) != 0, plain > thresholds) and all(
             torch.allclose(kind(weight, bias, hardware, name)(x), _ACTIVATIONS[name](plain.clone()), atol=0.5)
             for name in activations
         )
@@ -135,7 +129,7 @@ def gives_right_products(hardware: "Hardware") -> bool:
 
 
 def attend(projected: Tensor) -> Tensor:
-    """`projected` stacks queries, keys and values, each [sequences, heads, tokens, channels]."""
+    """Apply attention to stacked queries, keys and values, each [sequences, heads, tokens, channels]."""
     if projected.is_cpu and projected.dtype == torch.bfloat16:
         query, key, value = projected.contiguous()  # two plain products beat the CPU's fused kernel about twofold
         return (query.mul_(query.shape[-1] ** -0.5) @ key.transpose(2, 3)).softmax(dim=-1) @ value

@@ -1,4 +1,4 @@
-"""Plain CLIP's text tower. It runs in NumPy, so a search need not load torch, and on torch's arrays for a GPU.
+"""Run plain CLIP's text tower: in NumPy, so that a search need not load torch, and on torch's arrays for a GPU.
 
 No token sees those after it. So there is no padding, and sentences that begin alike share the work on that part.
 """
@@ -32,15 +32,15 @@ Tokens: TypeAlias = tuple[int, ...]
 
 @dataclass(frozen=True)
 class _Tree:
-    """Each distinct beginning of the sentences is a node."""
+    """Holds sentences as a prefix tree: each distinct beginning is a node."""
 
     tokens: list[int]
-    places: list[int]
+    positions: list[int]
     paths: list[list[int]]  # each sentence's nodes; the last is its end mark
 
 
 def _trees(sentences: list[Tokens], size: int) -> Iterator[_Tree]:
-    """`sentences` are sorted and distinct. A tree has about `size` nodes."""
+    """Split sorted, distinct sentences into trees of about `size` nodes."""
     tree, before = _Tree([], [], []), Tokens()
     for sentence in sentences:
         if len(tree.tokens) >= size:
@@ -50,7 +50,7 @@ def _trees(sentences: list[Tokens], size: int) -> Iterator[_Tree]:
         count = len(tree.tokens)
         tree.paths.append([*(tree.paths[-1][:shared] if shared else ()), *range(count, count + len(sentence) - shared)])
         tree.tokens.extend(sentence[shared:])
-        tree.places.extend(range(shared, len(sentence)))
+        tree.positions.extend(range(shared, len(sentence)))
         before = sentence
     yield tree
 
@@ -64,7 +64,7 @@ class _Network:
         self._product: Callable[[Array, Array], Array] = lambda x, weight: x @ weight.T
 
     def on(self, threads: Executor, count: int) -> "_Network":
-        """Shares out each product. BLAS's own threads wait by spinning, which on a busy machine costs tenfold."""
+        """Return a copy that multiplies on these threads. BLAS's own spin, which costs tenfold on a busy machine."""
 
         def product(x: Floats, weight: Floats) -> Floats:
             return np.hstack(list(threads.map(lambda part: x @ part.T, np.array_split(weight, count))))
@@ -73,7 +73,7 @@ class _Network:
         return shared
 
     def __call__(self, tree: _Tree, words: Floats) -> Array:
-        x = self._put(words) + self._weights["positional_embedding"][tree.places]
+        x = self._put(words) + self._weights["positional_embedding"][tree.positions]
         groups = list(self._groups(tree.paths))
         for layer in range(self._layers):
             at = f"transformer.resblocks.{layer}."
@@ -87,27 +87,27 @@ class _Network:
         return self._norm(x, "ln_final.") @ self._weights["text_projection"]
 
     def _groups(self, paths: list[list[int]]) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Paths of like length, padded; the places in them of the nodes that no earlier one had; those; the mask."""
+        """Yield padded paths of like length, the positions in them of nodes not yet seen, those nodes, and the mask."""
         lengths, done = dict[int, list[list[int]]](), np.zeros(paths[-1][-1] + 1, bool)
         for path in paths:
             lengths.setdefault(len(path) // LENGTH_STEP, []).append(path)
         for group in lengths.values():
             length = max(map(len, group))
             padded = np.array([path + path[:1] * (length - len(path)) for path in group])
-            nodes, places = np.unique(padded, return_index=True)
+            nodes, positions = np.unique(padded, return_index=True)
             new, done[nodes] = ~done[nodes], True
             mask = np.triu(np.full((length, length), -np.inf, np.float32), 1)
-            yield self._put(padded), self._put(places[new]), self._put(nodes[new]), self._put(mask)
+            yield self._put(padded), self._put(positions[new]), self._put(nodes[new]), self._put(mask)
 
     def _attend(self, projected: Array, groups: list[tuple[Array, Array, Array, Array]]) -> Array:
         library, width = self._library, projected.shape[1] // 3
         seen, parts = library.empty_like(projected[:, :width]), projected.reshape(len(projected), 3, self._heads, -1)
-        for paths, places, nodes, mask in groups:
+        for paths, positions, nodes, mask in groups:
             query, key, value = (parts[paths, part].swapaxes(1, 2) for part in range(3))
             weights = query @ key.swapaxes(2, 3) / math.sqrt(width / self._heads) + mask
             weights = library.exp(weights - library.amax(weights, axis=-1, keepdims=True))
             weights /= weights.sum(axis=-1, keepdims=True)
-            seen[nodes] = (weights @ value).swapaxes(1, 2).reshape(-1, width)[places]
+            seen[nodes] = (weights @ value).swapaxes(1, 2).reshape(-1, width)[positions]
         return seen
 
     def _linear(self, x: Array, name: str) -> Array:
@@ -138,7 +138,7 @@ class _Network:
         return x
 
 
-class TextTower:
+class ClipTextTower:
     def __init__(self, model: Model, on_cpu: bool) -> None:
         self.context_length: int = model.config["text_cfg"].get("context_length", 77)
         file = safe_open(model.weights, "numpy")
@@ -158,6 +158,7 @@ class TextTower:
         return _Network(self._model, self._weights, torch, lambda values: torch.from_numpy(values).to(device))
 
     def __call__(self, texts: Sequence[str]) -> tuple[Floats, list[int]]:
+        """Return the texts' embeddings, and how many tokens each has."""
         whole, limit = list(map(tokenise, texts)), self.context_length
         sentences = [(*tokens[:-1][: limit - 1], tokens[-1]) for tokens in whole]
         distinct = sorted(set(sentences))

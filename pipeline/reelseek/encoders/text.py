@@ -1,45 +1,35 @@
-"""Sentences in, unit vectors out."""
+"""Embed sentences as unit vectors."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from safetensors import safe_open
 
 from reelseek.arrays import Floats, rescale
 from reelseek.encoders.catalog import Model, loading
-
-
-class Tower(Protocol):
-    context_length: int
-
-    def __call__(self, texts: Sequence[str]) -> tuple[Floats, list[int]]:
-        """The texts' embeddings, and how many tokens each has."""
+from reelseek.encoders.sentences import ClipTextTower
 
 
 class TextEncoder:
-    """Runs in float32: a ranking should not depend on the machine that asks, or on the size of its batch."""
+    """Embeds text in float32: a ranking should not depend on the machine that asks, or on the size of its batch."""
 
     def __init__(self, model: Model, on_cpu: bool = False) -> None:
-        tower: Tower
         with loading(model):
-            if model.is_plain_clip and _numpy_reads(model):
-                from reelseek.encoders import sentences
+            if not (model.is_plain_clip and _numpy_reads(model)):
+                from reelseek.encoders.general import OpenClipTextTower
 
-                tower = sentences.TextTower(model, on_cpu)
+                self._tower: OpenClipTextTower | ClipTextTower = OpenClipTextTower(model, on_cpu)
             else:
-                from reelseek.encoders import general
-
-                tower = general.TextTower(model, on_cpu)
-        self._tower, self.context_length = tower, tower.context_length
+                self._tower = ClipTextTower(model, on_cpu)
+        self.context_length = self._tower.context_length
 
     def encode(self, texts: Sequence[str], prefix: str | None = None) -> tuple[Floats, list[int]]:
-        """The texts' vectors, and the positions of those that were cut to fit the context.
+        """Return the texts' vectors, and the positions of those that were cut to fit the context.
 
         With a prefix, a vector is the mean of two: the text's own, and the text's after the prefix.
         """
         count = len(texts)
         vectors, lengths = self._tower([*texts, *(f"{prefix} {text}" for text in texts if prefix)])
-        vectors, cut = rescale(vectors), [place for place in range(count) if lengths[place] > self.context_length]
+        vectors, cut = rescale(vectors), [row for row in range(count) if lengths[row] > self.context_length]
         return rescale(vectors[:count] + vectors[count:]) if prefix else vectors, cut
 
 

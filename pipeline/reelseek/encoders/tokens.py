@@ -1,4 +1,4 @@
-"""CLIP's tokens, from the vocabulary that open_clip ships. Importing open_clip itself would take seconds."""
+"""Tokenise text for CLIP, with the vocabulary that open_clip ships. Importing open_clip itself would take seconds."""
 
 import gzip
 import html
@@ -38,6 +38,6 @@ def _clean(text: str) -> str:
 
 
 def tokenise(text: str) -> tuple[int, ...]:
-    """With the marks of start and end, which follow the vocabulary. A text that spells them out stays text."""
+    """Return the tokens between the start and end marks. A text that spells those marks out stays text."""
     start = 2 * 256 + MERGES
     return start, *_tokenizer().encode(_clean(text)).ids, start + 1

@@ -1,4 +1,4 @@
-"""Pictures in, unit vectors out."""
+"""Embed pictures as unit vectors."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ CPU_BATCH, GPU_BATCH = 8, 128
 
 
 class ImageEncoder:
-    """`encode` may run in several threads at once."""
+    """Runs a model's image tower. `encode` may run in several threads at once."""
 
     def __init__(self, model: Model, hardware: Hardware | None = None) -> None:
         self.hardware = hardware or pick_hardware()
@@ -24,14 +24,14 @@ class ImageEncoder:
         self._tower: Callable[[torch.Tensor], torch.Tensor]
         with loading(model):
             if model.is_plain_clip:
-                self._tower = clip.ImageTower(model, self.hardware)
+                self._tower = clip.ClipImageTower(model, self.hardware)
             else:
                 from reelseek.encoders import general
 
-                self._tower = general.ImageTower(model, self.hardware)
+                self._tower = general.OpenClipImageTower(model, self.hardware)
 
     def encode(self, pixels: Pixels) -> Floats:
-        """`pixels` is [pictures, height, width, 3], framed as the model wants."""
+        """Embed pixels shaped [pictures, height, width, 3] and framed as the model wants."""
         batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).to(self.hardware.device)
         with torch.inference_mode():
             return F.normalize(self._tower(batch).float(), dim=1).cpu().numpy()

@@ -1,4 +1,4 @@
-"""Arithmetic on intervals, and the choice among a request's candidates."""
+"""Compare and merge intervals, and choose among a request's candidates."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +19,7 @@ def iou(a: Interval, b: Interval) -> float:
 
 
 def merged(intervals: Iterable[Interval]) -> list[Interval]:
-    """In order of time, with those that overlap or touch joined."""
+    """Return the intervals in order of time, with those that overlap or touch joined."""
     groups: list[Interval] = []
     for start, end in sorted(intervals):
         if groups and start <= groups[-1][1]:
@@ -30,23 +30,23 @@ def merged(intervals: Iterable[Interval]) -> list[Interval]:
 
 
 def distinct(intervals: Sequence[Interval]) -> list[int]:
-    """The place of the first copy of each."""
+    """Return the position of the first copy of each interval."""
     first: dict[Interval, int] = {}
-    for place, (start, end) in enumerate(intervals):
-        first.setdefault((round(start, 9), round(end, 9)), place)
+    for index, (start, end) in enumerate(intervals):
+        first.setdefault((round(start, 9), round(end, 9)), index)
     return list(first.values())
 
 
 def suppress_overlaps(intervals: Sequence[Interval], order: Iterable[int]) -> list[int]:
     kept: list[int] = []
-    for place in order:
-        if all(iou(intervals[place], intervals[other]) <= NMS_IOU for other in kept):
-            kept.append(place)
+    for index in order:
+        if all(iou(intervals[index], intervals[other]) <= NMS_IOU for other in kept):
+            kept.append(index)
     return kept
 
 
 def survivors(candidates: Sequence[Interval]) -> list[int]:
-    """The places that pass NMS. It follows the order of generation: scores play no part."""
+    """Return the positions that pass NMS. It follows the order of generation: scores play no part."""
     return suppress_overlaps(candidates, distinct(candidates)[:MAX_CANDIDATES])
 
 

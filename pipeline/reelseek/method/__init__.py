@@ -1,1 +1,1 @@
-"""TF-PRVR and its baselines, as plain functions over arrays."""
+"""Implement TF-PRVR and its baselines, as plain functions over arrays."""

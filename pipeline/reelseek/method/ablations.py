@@ -1,4 +1,4 @@
-"""A method with each of its parts changed or switched off in turn."""
+"""Vary a method by changing or switching off each of its parts in turn."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ EQUAL_SEGMENTS = 32
 
 
 def ablations(base: Method) -> dict[str, Method]:
-    """By label. `base` itself is not among them."""
+    """Return the variants by label. `base` itself is not among them."""
     variants = {
         f"no hierarchy ({EQUAL_SEGMENTS} equal segments)": replace(
             base, equal_segments=EQUAL_SEGMENTS, frame_level=False

@@ -1,4 +1,4 @@
-"""Some pictures resemble every sentence. A bank of everyday sentences shows which, so that they can be marked down."""
+"""Find the pictures that resemble every sentence, by a bank of everyday ones, so that they can be discounted."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,7 @@ class Bank:
     sentences: Floats  # unit vectors
 
     def familiarity(self, vectors: Floats) -> Floats:
-        """Each vector's soft maximum of products with the sentences."""
+        """Return each vector's soft maximum of products with the sentences."""
         parts = []
         for at in range(0, len(vectors), ROWS_AT_ONCE):
             products = vectors[at : at + ROWS_AT_ONCE].astype(np.float32) @ self.sentences.T
@@ -27,7 +27,7 @@ class Bank:
 
     @cached_property
     def common(self) -> Floats:
-        """What all sentences share, scaled so that its product with one is 1 on average.
+        """Return what all sentences share, scaled so that its product with one is 1 on average.
 
         Taking x times this from a vector lowers its product with any sentence by about x.
         """

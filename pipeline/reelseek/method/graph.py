@@ -1,4 +1,4 @@
-"""The graph over a video's segments, and propagation through it."""
+"""Build the graph over a video's segments, and propagate values through it."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ TOO_LONG = "too long for method"
 
 @dataclass(frozen=True)
 class Graph:
-    """One window of a video. Nodes are numbered level by level; each edge is listed once, source < target."""
+    """Holds one window's graph. Nodes are numbered level by level; each edge is listed once, source < target."""
 
     frames: Ints  # the video's frames that the window is made of; everything below counts within these
     owned: tuple[int, int]  # the half-open stretch that this window, not a neighbour, gives moments for
@@ -31,7 +31,7 @@ def too_long(method: Method) -> str:
 
 
 def most_frames(method: Method) -> int | None:
-    """A video with more is sure to be too long, so it need not be encoded to find that out."""
+    """Return the method's limit on frames, if any, so that a longer video can be refused before it is encoded."""
     return MAX_NODES if method.beta and method.frame_level and not (method.window or method.max_frames) else None
 
 
@@ -41,7 +41,7 @@ def node_vectors(frames: Floats, levels: list[Ints]) -> list[Floats]:
 
 
 def find_edges(nodes: list[Floats], levels: list[Ints], method: Method) -> tuple[Ints, Ints, Floats]:
-    """Sources, targets and weights, sorted by source and then target."""
+    """Return the edges' sources, targets and weights, sorted by source and then target."""
     if method.beta == 0:
         return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
     offsets = np.cumsum([0, *map(len, nodes)])

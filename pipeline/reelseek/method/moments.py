@@ -17,7 +17,7 @@ WINDOW_OVERLAP = 1 / 8  # of a window: every frame's moment is made with context
 
 @dataclass(frozen=True)
 class Folded:
-    """A window's graph and the moments it owns."""
+    """Holds a window's graph and the moments it owns."""
 
     graph: Graph
     starts: Ints  # the frame of the video at which each moment begins
@@ -42,7 +42,7 @@ def fold_video(frames: Floats, method: Method, bank: Bank | None = None) -> Iter
 
 
 def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Method, bank: Bank | None) -> Floats:
-    """[moments, queries]: the products that folding gives, found as the paper finds them, one column per query."""
+    """Return folding's [moments, queries] products, found as the paper finds them: one column per query."""
     nodes = np.concatenate(node_vectors(rescale(frames[graph.frames].astype(np.float64)), graph.levels))
     # The vectors travel along only for their lengths, by which some methods divide, and their familiarity.
     carried = nodes if method.node_norm or method.moment_norm or bank else nodes[:, :0]
@@ -59,12 +59,12 @@ def propagate_queries(frames: Floats, graph: Graph, queries: Floats, method: Met
 
 
 def _offsets(moments: Floats, frame_count: int, method: Method, bank: Bank) -> Floats:
-    """What each moment's score gains, whatever the sentence. A longer video is likelier to hold the answer."""
+    """Return what each moment's score gains for any sentence. A longer video is likelier to hold the answer."""
     return method.length_bonus * math.log(frame_count) - method.discount * bank.familiarity(moments)
 
 
 def consensus(graph: Graph, values: Floats, method: Method) -> tuple[Ints, Ints, Floats]:
-    """For each owned stretch between cuts: its start, its stop, and the weighted mean of the nodes over it.
+    """Return the start and stop of each owned stretch between cuts, and the weighted mean of the nodes over it.
 
     Without consensus, each node that reaches into the owned stretch is a moment of its own.
     """

@@ -6,7 +6,7 @@ from reelseek.arrays import Floats, Ints
 
 
 def score_videos(products: Floats, bounds: Ints, top: int) -> Floats:
-    """[queries, videos]: the mean of each video's `top` largest dot products.
+    """Return the mean of each video's `top` largest dot products, as [queries, videos].
 
     `products` is [queries, moments], and video i owns the moments `bounds[i]:bounds[i + 1]`.
     """

@@ -10,7 +10,7 @@ from reelseek.method.signals import boundary_signal
 
 
 def find_cuts(frames: Floats, method: Method) -> list[Ints]:
-    """For each wavelet level, finest first, the frames that start a new segment."""
+    """Return the frames that start a new segment, for each wavelet level, finest first."""
     if method.equal_segments:
         parts = min(method.equal_segments, len(frames))
         return [np.arange(1, parts) * len(frames) // parts]
@@ -34,7 +34,7 @@ def find_cuts(frames: Floats, method: Method) -> list[Ints]:
 
 
 def find_levels(frames: Floats, method: Method) -> list[Ints]:
-    """The hierarchy, finest level first. A level lists its segments' first frames, then the frame count."""
+    """Return the hierarchy, finest level first. A level lists its segments' first frames, then the frame count."""
     count = len(frames)
     levels = [np.concatenate([[0], cuts, [count]]) for cuts in find_cuts(frames, method)]
     if method.frame_level:

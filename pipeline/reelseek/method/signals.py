@@ -1,4 +1,4 @@
-"""Signals that peak where a video changes."""
+"""Compute signals that peak where a video changes."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,19 +11,19 @@ NOVELTY_REACH = 4  # frames on either side of a boundary
 
 
 def boundary_signal(frames: Floats, method: Method) -> tuple[Floats, int]:
-    """The method's signal for unit frames, and its lag: value t is about the boundary before frame t + lag."""
+    """Return the signal for unit frames, and its lag: value t is about the boundary before frame t + lag."""
     if method.signal == "velocity":
         return _turns(frames), 2
     return changes(frames) if method.signal == "cosine" else _novelty(frames), 1
 
 
 def changes(frames: Floats) -> Floats:
-    """1 minus the cosine of neighbouring frames."""
+    """Return 1 minus the cosine of neighbouring frames."""
     return 1 - np.einsum("ij,ij->i", frames[:-1], frames[1:])
 
 
 def _turns(frames: Floats) -> Floats:
-    """1 minus the cosine of neighbouring velocities."""
+    """Return 1 minus the cosine of neighbouring velocities."""
     velocity = np.diff(frames, axis=0)
     speed = np.linalg.norm(velocity, axis=1)
     velocity /= speed[:, None] + STILL
@@ -33,7 +33,7 @@ def _turns(frames: Floats) -> Floats:
 
 
 def _novelty(frames: Floats) -> Floats:
-    """A tapered checkerboard kernel, slid along the diagonal of the self-similarity matrix.
+    """Slide a tapered checkerboard kernel along the diagonal of the self-similarity matrix.
 
     The kernel is the outer product of one window with itself, so the matrix need not be made.
     """

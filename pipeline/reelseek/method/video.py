@@ -1,4 +1,4 @@
-"""Everything that the index keeps of a video's content."""
+"""Compute everything that the index keeps of a video's content."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from reelseek.method.settings import Method
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that folding needs. With no bank, moments get neither discount nor bonus."""
+    """Holds all that folding needs. With no bank, moments get neither discount nor bonus."""
 
     method: Method
     bank: Bank | None = None
@@ -35,7 +35,7 @@ class EmbeddedVideo:
 
 
 def embed_video(times_s: Floats, vectors: Floats, duration_s: float, recipe: Recipe) -> EmbeddedVideo:
-    """`vectors` must already have their stored precision, so that the stored frames always cut the same way."""
+    """Fold a video's frames into moments. `vectors` must have their stored precision, so that they always cut alike."""
     from reelseek.method.moments import fold_video  # SciPy's signal package takes most of a second to import
 
     if not np.isfinite(vectors).all():

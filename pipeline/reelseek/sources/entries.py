@@ -1,4 +1,4 @@
-"""What a scan of the sources finds."""
+"""Describe what a scan of the sources finds, and convert between its paths and URIs."""
 
 import os
 from collections import Counter
@@ -12,7 +12,7 @@ from reelseek.storage.files import File, stat_file
 
 
 def to_uri(path: str) -> str:
-    """A path is its own URI, unless its bytes are not UTF-8 and so cannot be stored as text."""
+    """Return the path itself, or a file:// URI if its bytes are not UTF-8 and so cannot be stored as text."""
     return path if printable(path) == path else "file://" + quote(os.fsencode(path))
 
 
@@ -37,7 +37,7 @@ def printable(name: str) -> str:
 
 
 def locate(location: str | os.PathLike[str]) -> str:
-    """An address, or an absolute path with one spelling per folder. A link to a file keeps its own name."""
+    """Return an address, or an absolute path with one spelling per folder. A link to a file keeps its own name."""
     path = os.path.expanduser(to_path(os.fspath(location)))
     if is_remote(path):
         return canonical_address(path)
@@ -56,7 +56,7 @@ def locate(location: str | os.PathLike[str]) -> str:
 
 @dataclass(slots=True)
 class Entry:
-    """A video file, or one video's features."""
+    """Describes a video file, or one video's features."""
 
     path: str
     source: str  # the folder, glob, manifest or file that named it
@@ -89,7 +89,7 @@ class Entry:
 
     @property
     def stamp(self) -> tuple[int | None, int | None, str | None]:
-        """What changes when the file does."""
+        """Return what changes when the file does."""
         return self.size, self.mtime_ns, self.etag
 
     def stat(self, found: File | None = None) -> "Entry":
@@ -118,7 +118,7 @@ class Listing:
     passed_over: dict[str, Counter[str]] = field(default_factory=dict)  # folder -> its other files, by suffix
 
     def add(self, entry: Entry) -> None:
-        """Sources may overlap. What manifests say about a file is kept whichever comes first."""
+        """Add an entry. Sources may overlap, and what manifests say about a file is kept whichever comes first."""
         earlier = self.entries.setdefault(entry.uri, entry)
         earlier.named |= entry.named
         if earlier is not entry and entry.metadata is not None:

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
@@ -26,7 +26,7 @@ def is_hdf5(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in HDF5_SUFFIXES
 
 
-class FeatureReader:
+class FeatureReader(AbstractContextManager["FeatureReader"]):
     """Keeps the last HDF5 file open, since its videos come one after another.
 
     Methods raise OSError when the file cannot be read just now, and BadVideoError when its content is wrong.
@@ -34,9 +34,6 @@ class FeatureReader:
 
     def __init__(self) -> None:
         self._open: tuple[str, h5py.File] | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._open:
@@ -64,8 +61,8 @@ class FeatureReader:
         return names
 
     def videos_in(self, entry: Entry) -> Iterator[Entry]:
-        """One entry per video in the file. A file that will not open stays one entry, to fail when it is read."""
-        try:
+        """Yield one entry per video in the file. A file that will not open stays one entry, to fail when it is read."""
+        with suppress(OSError, BadVideoError):
             if entry.problem is None and is_hdf5(entry.path):
                 yield from (replace(entry, member=name) for name in self.dataset_names(entry.path))
                 return
@@ -75,12 +72,10 @@ class FeatureReader:
                 if len(names) > 1:
                     yield from (replace(entry, member=name) for name in names)
                     return
-        except (OSError, BadVideoError):
-            pass
         yield entry
 
     def read(self, entry: Entry) -> Floats:
-        """[frames, width], in the file's own precision."""
+        """Return [frames, width], in the file's own precision."""
         with _reading():
             stored = self._array(entry)
             if stored.dtype.kind not in "fiu" or stored.ndim not in (1, 2) or not stored.size:
@@ -93,7 +88,7 @@ class FeatureReader:
         return frames
 
     def attribute(self, path: str, name: str) -> Any:
-        """An HDF5 file's attribute, such as `fps` or `backbone`, or None."""
+        """Return an HDF5 file's attribute, such as `fps` or `backbone`, or None."""
         try:
             with _reading():
                 value = self.hdf5(path).attrs.get(name) if is_hdf5(path) else None
@@ -117,7 +112,7 @@ def _readable(path: str) -> Any:
 
 
 def _videos_in_archive(archive: Any) -> list[str]:
-    """Beside a matrix, one-dimensional arrays such as frame times are not videos."""
+    """Name the arrays that are videos. Beside a matrix, one-dimensional ones such as frame times are not."""
     if known := [name for name in ("features", "embeddings", "feats") if name in archive.files]:
         return known[:1]
     names = list(archive.files)
@@ -135,7 +130,7 @@ def _reading() -> Iterator[None]:
 
 
 def read_vectors(path: str) -> tuple[list[str], Floats, Any]:
-    """An HDF5 file of queries: their ids, one vector each, and the backbone that the file names."""
+    """Read an HDF5 file of queries: their ids, one vector each, and the backbone that the file names."""
     ids, vectors = [], []
     with FeatureReader() as reader:
         try:

@@ -26,7 +26,7 @@ def fingerprint_file(path: str, on_progress: Callable[[], None] = lambda: None) 
 
 
 def fingerprint_object(file: File) -> str:
-    """Reads nothing. S3's ETag is a hash of the content; any other kind tells only this object's versions apart."""
+    """Fingerprint an object unread. S3's ETag hashes the content; any other tells only its versions apart."""
     is_hash = re.fullmatch(r'"[0-9a-f]{32}(-\d+)?"', file.etag or "")
     return xxhash.xxh3_128_hexdigest(repr((file.size, file.etag) if is_hash else file).encode())
 

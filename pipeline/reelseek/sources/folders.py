@@ -1,4 +1,4 @@
-"""Walk real folders: past their clutter, through their links, and never in circles."""
+"""Walk folders for files, skipping hidden and system ones, and following links without looping."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ from reelseek.sources.entries import Entry, Listing, printable, read_error, to_u
 from reelseek.storage.addresses import is_remote
 from reelseek.storage.listing import has_objects, objects_below
 
-CLUTTER = {
+SYSTEM_FOLDERS = {
     *("$recycle.bin", "recycler", "recycled", "#recycle", "@recycle", "network trash folder", "lost+found"),
     *("@eadir", "@__thumb", "thmbnl", "#snapshot", "@recently-snapshot"),
     *("system volume information", "__macosx", "node_modules"),
@@ -34,7 +34,7 @@ class Excluder:
                 self._below.append("*/" + re.sub(r"^(\*+/|\./)+", "", pattern).rstrip("/").lower())
 
     def __call__(self, path: str, below_source: str) -> bool:
-        """Names above the source do not count: `--exclude 'tmp*'` must not hide all of /tmp/videos."""
+        """Tell whether a path is excluded. Names above the source do not count: 'tmp*' must not hide /tmp/videos."""
         return any(
             fnmatchcase(text.lower(), pattern) or fnmatchcase(text.lower(), pattern + "/*")
             for text, patterns in ((path, self._absolute), ("/" + below_source, self._below))
@@ -43,7 +43,7 @@ class Excluder:
 
 
 def split_glob(pattern: str) -> tuple[str, list[str]]:
-    """The folder before the first wildcard, and the pattern's parts from there on."""
+    """Return the folder before the first wildcard, and the pattern's parts from there on."""
     parts = os.path.expanduser(pattern).rstrip(os.sep).split(os.sep)
     fixed = 0
     while fixed < len(parts) - 1:
@@ -56,7 +56,7 @@ def split_glob(pattern: str) -> tuple[str, list[str]]:
 
 
 def _matches(names: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool:
-    """Whether a file is in the pattern's reach, or a folder could hold one that is."""
+    """Tell whether a file is in the pattern's reach, or a folder could hold one that is."""
     if not pattern:
         return True
     if not names:
@@ -66,8 +66,8 @@ def _matches(names: Sequence[str], pattern: Sequence[str], is_folder: bool) -> b
     return fnmatchcase(names[0].lower(), pattern[0].lower()) and _matches(names[1:], pattern[1:], is_folder)
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in CLUTTER
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
 
 
 def _suffix(name: str) -> str:
@@ -77,12 +77,12 @@ def _suffix(name: str) -> str:
 def walk_objects(
     root: str, pattern: Sequence[str], *, source: str, suffixes: Collection[str], excluded: Excluder, listing: Listing
 ) -> Iterator[Entry]:
-    """Like `walk`, below a prefix in an object store."""
+    """Yield what `walk` does, for a prefix in an object store."""
     others, indexes = dict[str, Counter[str]](), set[str]()
     try:
         for found in objects_below(root):
             names, folder = (below := found.path[len(root) + 1 :]).split("/"), os.path.dirname(found.path)
-            if not _matches(names, pattern, False) or any(map(_is_clutter, names)) or excluded(found.path, below):
+            if not _matches(names, pattern, False) or any(map(_is_hidden, names)) or excluded(found.path, below):
                 continue
             if _suffix(names[-1]) in suffixes:
                 yield Entry(found.path, source, root).stat(found)
@@ -121,7 +121,7 @@ def walk(
             anchor = folder
         for child in children:
             name, below = child.name.lower(), (*names, child.name)
-            if _is_clutter(name) or excluded(child.path, "/".join(below)):
+            if _is_hidden(name) or excluded(child.path, "/".join(below)):
                 continue
             try:
                 is_folder = child.is_dir()
@@ -135,7 +135,7 @@ def walk(
                 pending.appendleft((child.path, below, anchor, device))
             elif is_folder:
                 target = os.path.realpath(child.path)
-                if not any(is_within(place, target) for place in (root, folder)):
+                if not any(is_within(start, target) for start in (root, folder)):
                     pending.append((target, below, target, None))
             elif os.path.splitext(name)[1] in suffixes:
                 entry = Entry(child.path, source, to_uri(anchor))

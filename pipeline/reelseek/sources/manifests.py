@@ -21,7 +21,7 @@ from reelseek.tabular.reader import naming_faults, read_table
 from reelseek.tabular.table import Table, column_name, find_columns
 from reelseek.tabular.text import as_typed
 
-LOOKS_AT_ONCE = 32
+STATS_AT_ONCE = 32
 TOTALS = {"total", "totals", "grand total", "sum"}  # what a spreadsheet's last row may have in place of a path
 
 
@@ -30,9 +30,9 @@ def read_manifest(path: str, here: str = "") -> Iterator[Entry]:
 
 
 def stat_all(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """An object store takes a while over each question, so it is asked many at once."""
-    with ThreadPoolExecutor(LOOKS_AT_ONCE) as pool:
-        while some := list(islice(entries, 8 * LOOKS_AT_ONCE)):
+    """Stat each entry. An object store takes a while over each request, so it is sent many at once."""
+    with ThreadPoolExecutor(STATS_AT_ONCE) as pool:
+        while some := list(islice(entries, 8 * STATS_AT_ONCE)):
             yield from (pool.map if any(is_remote(entry.path) for entry in some) else map)(Entry.stat, some)
 
 
@@ -73,7 +73,7 @@ def _column(table: Table, name: str, path: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """One of the types that a metadata column can have. Lists and objects become JSON text."""
+    """Convert a value to a type that a metadata column can have. Lists and objects become JSON text."""
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, datetime):

@@ -33,7 +33,7 @@ def find_original(video: Record) -> Original:
 
 
 def _has_content(file: File, video: Record) -> bool:
-    """Trust the recorded stamp, unless it is that of a later version which failed. Read the file if in doubt."""
+    """Compare by the recorded stamp, unless it is that of a later version which failed. Read the file if in doubt."""
     if not (video["index_state"] == "indexed" and video["failure_reason"]):
         if file.size != video["file_size"]:
             return False

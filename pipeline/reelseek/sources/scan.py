@@ -38,7 +38,7 @@ def list_sources(
     into: Listing | None = None,
     here: str = "",
 ) -> Listing:
-    """A source that yields nothing readable is listed under `problems`. A malformed manifest raises.
+    """List the videos. A source that yields nothing readable goes under `problems`; a malformed manifest raises.
 
     `here` stands in for the working directory, in exclusions and manifests.
     """

@@ -15,7 +15,7 @@ def is_remote(location: str) -> bool:
 
 
 def canonical_address(location: str) -> str:
-    """One spelling per object. The key is taken literally, as the stores' own tools take it."""
+    """Return one spelling per object. The key is taken literally, as the stores' own tools take it."""
     scheme, _, rest = location.partition("://")
     bucket, _, key = rest.partition("/")
     # Neither message repeats the address, which may hold a password or a signature.
@@ -29,7 +29,7 @@ def canonical_address(location: str) -> str:
 
 
 def split_address(uri: str) -> tuple[str, str]:
-    """`s3://bucket` and the key. A local path has no bucket."""
+    """Return `s3://bucket` and the key. A local path has no bucket."""
     if not is_remote(uri):
         return "", uri.lstrip("/")
     scheme, _, bucket, *key = uri.split("/", 3)
@@ -37,5 +37,5 @@ def split_address(uri: str) -> tuple[str, str]:
 
 
 def cache_folder() -> str:
-    """For what this machine can work out again."""
+    """Return the folder for what this machine can compute again."""
     return os.path.abspath(os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "reelseek"))

@@ -1,4 +1,4 @@
-"""Clients for object stores, set up from the environment, and their errors in plain words."""
+"""Set up clients for object stores from the environment, and put their errors in plain words."""
 
 import errno
 import os
@@ -14,8 +14,8 @@ from urllib.parse import quote
 from reelseek.errors import UnreachableError, UsageError
 from reelseek.storage.addresses import is_remote, split_address
 
-PATIENCE_S = 60  # how long a store may be down in the middle of a job
-FIRST_PATIENCE_S = 3  # one that has never answered is more likely misspelt
+RETRY_S = 60  # how long a store may be down in the middle of a job
+FIRST_RETRY_S = 3  # one that has never answered is more likely misspelt
 SILENCE_S = 30  # how long a store may send nothing
 REQUEST_S = 300  # for a whole request, where a client cannot tell slow from silent; each moves a few megabytes
 S3_ATTEMPTS = 14  # boto3 waits at random between them, about 100 s in all
@@ -52,7 +52,7 @@ def s3_region() -> str:
 
 
 def _options(bucket: str) -> dict[str, str]:
-    """What the environment implies, and Lance and obstore do not work out for themselves."""
+    """Return the options that the environment implies, and that Lance and obstore do not work out themselves."""
     if not bucket.startswith("s3:"):
         return {}
     options = {"region": s3_region()}
@@ -62,7 +62,7 @@ def _options(bucket: str) -> dict[str, str]:
 
 
 def _check_environment() -> None:
-    """The clients would panic at these."""
+    """Refuse the environment variables at which the clients would panic."""
     for name, value in os.environ.items():
         if name in ENDPOINT_VARIABLES and value and not re.fullmatch(r"https?://[!-~]+", value):
             raise UsageError(f"{name} must be an address that starts with https:// or http://")
@@ -71,7 +71,7 @@ def _check_environment() -> None:
 
 
 @cache
-def client(bucket: str, patience_s: int = PATIENCE_S, uploading: bool = False) -> Any:
+def client(bucket: str, retry_s: int = RETRY_S, uploading: bool = False) -> Any:
     """Give obstore's client. It counts the time spent sending as silence, so `uploading` lifts that limit."""
     from obstore.store import LocalStore, from_url
 
@@ -87,7 +87,7 @@ def client(bucket: str, patience_s: int = PATIENCE_S, uploading: bool = False) -
         options["credential_provider"] = Boto3CredentialProvider(aws_session(), ttl=timedelta(minutes=10))
     retries = {
         "max_retries": 1000,
-        "retry_timeout": timedelta(seconds=patience_s),
+        "retry_timeout": timedelta(seconds=retry_s),
         "backoff": {"max_backoff": timedelta(seconds=2)},
     }
     options["client_options"] = {"timeout": timedelta(seconds=REQUEST_S)}
@@ -99,17 +99,17 @@ def client(bucket: str, patience_s: int = PATIENCE_S, uploading: bool = False) -
 
 
 def lance_address(uri: str) -> tuple[str, dict[str, str] | None]:
-    """The address as Lance spells it, and its `storage_options`."""
+    """Return the address as Lance spells it, and its `storage_options`."""
     if not is_remote(uri):
         return uri, None
     bucket, key = split_address(uri)
-    retries = {"client_max_retries": "1000", "client_retry_timeout": str(PATIENCE_S)}
+    retries = {"client_max_retries": "1000", "client_retry_timeout": str(RETRY_S)}
     return f"{bucket}/{quote(key)}", _options(bucket) | retries | {"timeout": f"{REQUEST_S}s"}
 
 
 @contextmanager
-def asking_s3(attempts: int = S3_ATTEMPTS) -> Iterator[Any]:
-    """Give boto3's client, for what obstore does badly. Errors leave as they do from `asking`."""
+def open_boto3_client(attempts: int = S3_ATTEMPTS) -> Iterator[Any]:
+    """Give boto3's client, for what obstore does badly. Errors leave as they do from `open_client`."""
     from botocore import UNSIGNED
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
@@ -131,11 +131,11 @@ def asking_s3(attempts: int = S3_ATTEMPTS) -> Iterator[Any]:
 
 
 @contextmanager
-def open_client(uri: str, patience_s: int = PATIENCE_S, uploading: bool = False) -> Iterator[tuple[Any, str]]:
-    """The client and the key. Errors leave as OSError, and without their cause, which may quote credentials."""
+def open_client(uri: str, retry_s: int = RETRY_S, uploading: bool = False) -> Iterator[tuple[Any, str]]:
+    """Yield the client and the key. Errors leave as OSError, without their cause, which may quote credentials."""
     bucket, key = split_address(uri)
     try:
-        yield client(bucket, patience_s, uploading), key
+        yield client(bucket, retry_s, uploading), key
     except Exception as error:
         if isinstance(error, UsageError) or (isinstance(error, OSError) and error.errno):
             raise
@@ -159,7 +159,7 @@ def _as_os_error(error: Exception, bucket: str) -> OSError:
 
 
 def redact(text: str) -> str:
-    """A store's refusal can quote the key, the token and the signed request. Only its code is kept."""
+    """Remove secrets. A store's refusal can quote the key, the token and the signed request, so only its code stays."""
     text = re.sub(r"(<\?xml[^>]*>\s*)?<Error[ >].*?<Code>(\w+)</Code>.*?(</Error>|$)", r"\2", text, flags=re.DOTALL)
     text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
     for name, value in os.environ.items():
@@ -170,11 +170,11 @@ def redact(text: str) -> str:
 
 def check_reachable(uri: str) -> None:
     if is_remote(uri):
-        _greet(split_address(uri)[0])
+        _ping(split_address(uri)[0])
 
 
 @cache
-def _greet(bucket: str) -> None:
-    """Any answer will do, also a refusal."""
-    with suppress(FileNotFoundError, PermissionError), open_client(bucket, FIRST_PATIENCE_S) as (store, _):
+def _ping(bucket: str) -> None:
+    """Raise unless the store answers. Any answer will do, also a refusal."""
+    with suppress(FileNotFoundError, PermissionError), open_client(bucket, FIRST_RETRY_S) as (store, _):
         store.head("reelseek")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from reelseek.storage.addresses import is_remote, split_address
-from reelseek.storage.clients import asking_s3, open_client
+from reelseek.storage.clients import open_boto3_client, open_client
 
 BLOCK_BYTES = 2 << 20
 BLOCKS_KEPT = 24  # a video is opened several times, and its header may be large
@@ -23,7 +23,7 @@ PART_BYTES, PARTS_AT_ONCE = 8 << 20, 4  # of an upload
 
 @dataclass
 class File:
-    """A file as it was when looked at. Reading an object that has been replaced since then fails."""
+    """Describes one version of a file. Reading an object that has since been replaced fails."""
 
     path: str
     size: int
@@ -37,7 +37,7 @@ class File:
 
 
 def stored_object(uri: str, size: int, modified: datetime, etag: str | None) -> File:
-    """Times are cut to seconds, since listings give more digits than single answers do."""
+    """Describe an object. Times are cut to seconds, since listings give more digits than single answers do."""
     return File(uri, size, int(modified.timestamp()) * 10**9, etag and f'"{etag.strip(chr(34))}"')
 
 
@@ -97,7 +97,7 @@ class _Ranges(io.RawIOBase):
 
 @contextmanager
 def replace_file(path: str) -> Iterator[BinaryIO]:
-    """The file appears under its name only if the block completes."""
+    """Yield a file to write, which appears under its name only if the block completes."""
     if is_remote(path):
         with tempfile.TemporaryFile() as whole:  # so that a job that fails or is killed has sent nothing
             with open(whole.fileno(), "wb", closefd=False) as file:  # Parquet's writer may close it
@@ -124,7 +124,7 @@ def _upload(file: BinaryIO, uri: str) -> None:
         from boto3.s3.transfer import TransferConfig
 
         parts = TransferConfig(PART_BYTES, PARTS_AT_ONCE, PART_BYTES, preferred_transfer_client="classic")
-        with asking_s3() as s3:
+        with open_boto3_client() as s3:
             s3.upload_fileobj(file, bucket.removeprefix("s3://"), key, Config=parts)
     else:
         with open_client(uri, uploading=True) as (store, _):

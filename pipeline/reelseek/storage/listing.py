@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reelseek.storage.addresses import split_address
-from reelseek.storage.clients import asking_s3, open_client
+from reelseek.storage.clients import open_boto3_client, open_client
 from reelseek.storage.files import File, stored_object
 
 
@@ -23,8 +23,8 @@ def has_objects(uri: str) -> bool:
 
 
 def _in_s3(bucket: str, prefix: str) -> Iterator[File]:
-    """obstore gives up a whole listing at one key with `//` or a control character in it, and buckets have those."""
-    with asking_s3(attempts=8) as s3:
+    """List with boto3, since obstore gives up a whole listing at one key with `//` or a control character."""
+    with open_boto3_client(attempts=8) as s3:
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket.removeprefix("s3://"), Prefix=prefix):
             for item in page.get("Contents", []):
                 yield stored_object(f"{bucket}/{item['Key']}", item["Size"], item["LastModified"], item["ETag"])

@@ -1,4 +1,4 @@
-"""The index's own small files. Each appears whole or not at all."""
+"""Read and write the index's own small files. Each appears whole or not at all."""
 
 import errno
 import fcntl
@@ -12,7 +12,7 @@ from reelseek.storage.clients import open_client
 
 
 def names_in(folder: str, after: str = "") -> list[str]:
-    """The JSON files in a folder, in order. A missing folder has none."""
+    """List the JSON files in a folder, in order. A missing folder has none."""
     with suppress(NotADirectoryError), open_client(folder) as (store, key):
         found = store.list(key, offset=f"{key}/{after}" if after else None).collect()
         return sorted(item["path"].rpartition("/")[2] for item in found if item["path"].endswith(".json"))
@@ -36,7 +36,7 @@ def write_object(path: str, content: bytes) -> None:
 
 
 def create_object(path: str, content: bytes) -> bool:
-    """Whether this content now stands there. It does not if another came first."""
+    """Create the object unless another writer came first, and tell whether it now holds this content."""
     try:
         if is_remote(path):
             with open_client(path) as (store, key):
@@ -49,7 +49,7 @@ def create_object(path: str, content: bytes) -> bool:
 
 
 def _create_on_disk(path: Path, content: bytes) -> None:
-    """The content reaches the disk before its name does, so a power cut leaves the whole file or none."""
+    """Create a file whose content reaches the disk before its name, so a power cut leaves all of it or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}.draft")
     try:

@@ -14,7 +14,7 @@ _WORDS = re.compile(r"[^\W\d][^.]*\.?")  # unlike a number, a date or a file's n
 
 
 class Header(NamedTuple):
-    """A row that may be the header. The likeliest one sorts first."""
+    """Describes a row that may be the header. The likeliest one sorts first."""
 
     by_synonym: bool
     minus_words: int

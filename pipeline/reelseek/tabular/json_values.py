@@ -32,7 +32,7 @@ def json_values(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def json_rows(text: str, column: str) -> Iterator[Row]:
-    """Yield the records. In a file that is one list they are numbered by their place, and a string is `column`."""
+    """Yield the records. In a file that is one list they are numbered by position, and a string is `column`."""
     values = json_values(text)
     first = list(islice(values, 2))
     rows: Iterable[tuple[int, Any]] = chain(first, values)

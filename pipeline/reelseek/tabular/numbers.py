@@ -37,7 +37,7 @@ def are_labels(numbers: Numbers) -> bool:
 
 
 def _read_all(texts: Sequence[str], point: str, groups: str) -> Numbers | None:
-    """A leading zero or plus sign marks a label, such as 007 or a telephone number, and so does great length."""
+    """Read all texts or none. A leading zero or plus, or great length, marks a label: 007, or a telephone number."""
     whole = rf"(0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}([{groups}]\d{{3}}){{1,5}})"
     number = re.compile(rf"-?({whole}([eE][-+]\d\d?)?|{whole}?[{point}]\d+([eE][-+]?\d\d?)?)", re.ASCII)
     to_python, numbers = str.maketrans(point, ".", groups), Numbers()

@@ -24,7 +24,7 @@ def read_parquet(file: BinaryIO) -> Table:
 
 
 def _check_unpacked_size(file: BinaryIO, metadata: Any) -> None:
-    """A repeated value is stored once, so after the size that the file states, its values are measured still packed.
+    """Check the size that the file states, then measure the values still packed, since repeats are stored once.
 
     The counts in each column's own metadata go unused, since asking for damaged ones aborts the process.
     """

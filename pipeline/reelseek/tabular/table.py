@@ -14,7 +14,7 @@ Row = tuple[int, Record]  # with its number in the file
 
 
 class RowError(ValueError):
-    """One row is at fault."""
+    """Names the row that is at fault."""
 
     def __init__(self, number: int, cause: object) -> None:
         super().__init__(f"row {number}: {cause}")
@@ -22,7 +22,7 @@ class RowError(ValueError):
 
 @dataclass(frozen=True)
 class Table:
-    """A row's record may lack the columns that are empty in it."""
+    """Holds a list's rows. A row's record may lack the columns that are empty in it."""
 
     columns: list[str]
     rows: list[Row]

@@ -41,7 +41,7 @@ def read_workbook(content: bytes, wanted: Sequence[str], has_merges: bool) -> Ta
 
 
 def _rows(sheet: CalamineSheet, has_merges: bool) -> Iterator[Cells]:
-    """A cell that is merged downwards holds for each of its rows."""
+    """Yield the rows as text. A cell that is merged downwards holds for each of its rows."""
     if sheet.start is None:
         return
     merges = sheet.merged_cell_ranges if has_merges else []
@@ -66,7 +66,7 @@ def _as_text(value: Any) -> str:
 
 
 def _check_unpacked_size(content: bytes) -> None:
-    """The library fills in a sheet's whole rectangle, and copies shared text into every cell that has it."""
+    """Check the size as the library loads it: with each sheet's whole rectangle, and shared text in every cell."""
     if not zipfile.is_zipfile(file := io.BytesIO(content)):
         return
     with zipfile.ZipFile(file) as archive:
@@ -80,7 +80,7 @@ def _check_unpacked_size(content: bytes) -> None:
                 rows, last = max(rows, int(cell[2])), max(last, (len(cell[1]), cell[1]))
                 size += lengths[int(cell[3])] if cell[3] and int(cell[3]) < len(lengths) else 0
             check_unpacked(size, MAX_WORKBOOK_BYTES)
-            columns = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(last[1][::-1]))
+            columns = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(last[1][::-1]))
             if rows * columns > MAX_SHEET_CELLS:
                 raise ValueError(
                     f"a sheet reaches to column {last[1].decode()} and row {rows}, past the limit of "

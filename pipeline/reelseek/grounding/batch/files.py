@@ -84,7 +84,7 @@ def as_line(record: Record) -> str:
 
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:
-    """The file changes only once all of it is on disk."""
+    """Write a file, which changes only once all of it is on disk."""
     try:
         with replace_file(str(path)) as file:
             file.writelines(part.encode() for part in parts)

@@ -1,4 +1,4 @@
-"""A run's output folder. Each prediction is appended as it arrives, so the same command resumes a stopped run."""
+"""Keep a run's output folder. Each prediction is appended as it arrives, so the same command resumes a stopped run."""
 
 import hashlib
 import json
@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from reelseek.errors import ReelseekError
 from reelseek.grounding.batch.files import as_line, write_whole
-from reelseek.grounding.batch.predictions import Saved, as_saved, outcome_fields
+from reelseek.grounding.batch.predictions import SavedPrediction, as_saved, outcome_fields
 from reelseek.grounding.batch.requests import GroundingRequest
 from reelseek.grounding.work import Prediction
 from reelseek.sources.entries import Entry
@@ -20,7 +21,7 @@ from reelseek.sources.manifests import stat_all
 from reelseek.tabular import Record
 
 PREDICTIONS, EVALUATION, RUN, LOCK = "predictions.jsonl", "evaluation.json", "run.json", ".lock"
-LOCK_PATIENCE_S = 1.0
+LOCK_TIMEOUT_S = 1.0
 OUTCOME_FIELDS = {
     name
     for prediction in (Prediction(""), Prediction("", error_type="any"))
@@ -30,7 +31,7 @@ OUTCOME_FIELDS = {
 
 @dataclass(frozen=True)
 class RunIdentity:
-    """What the predictions in a folder were made from."""
+    """Records what the predictions in a folder were made from."""
 
     model: str  # a digest of the release's files
     requests: str  # a digest of their ids, videos, queries and durations
@@ -48,14 +49,14 @@ def describe(model_digest: str, requests: dict[str, GroundingRequest]) -> RunIde
 
 
 def earlier_run(folder: Path, run: RunIdentity) -> RunIdentity | None:
-    """Refuses a folder that holds anything but a run of the same model on the same requests."""
+    """Return the folder's run, if any. Refuse anything but a run of the same model on the same requests."""
     if not (folder / RUN).exists():
         if folder.exists() and any(not name.startswith(".") for name in os.listdir(folder)):
             raise ReelseekError(f"{folder} is not empty, and holds no run to resume; name a new output folder")
         return None
     try:
-        earlier = RunIdentity(**json.loads((folder / RUN).read_bytes()))
-    except (ValueError, TypeError) as error:
+        earlier = msgspec.convert(json.loads((folder / RUN).read_bytes()), RunIdentity)
+    except ValueError as error:
         raise ReelseekError(f"{folder / RUN} is damaged ({error}); name a new output folder") from error
     if earlier.model != run.model or earlier.requests != run.requests:
         other = "another model" if earlier.model != run.model else "other requests"
@@ -68,7 +69,7 @@ class Journal:
 
     def __init__(self, folder: Path, run: RunIdentity, requests: dict[str, GroundingRequest], threshold: float) -> None:
         self._path, self._requests, self._threshold = folder / PREDICTIONS, requests, threshold
-        self.rows: dict[str, Saved] = {}
+        self.rows: dict[str, SavedPrediction] = {}
         earlier = earlier_run(folder, run)
         before = earlier.videos if earlier else {}
         videos = {name: stamp or before.get(name) for name, stamp in run.videos.items()}  # offline is not changed
@@ -83,7 +84,7 @@ class Journal:
                     self._keep(request_id, {name: value for name, value in record.items() if name in kept})
         if "".join(self._lines()) != text or len(self.rows) < len(requests):
             (folder / EVALUATION).unlink(missing_ok=True)
-        if earlier:  # outdated rows must be gone before the run vouches for the videos as they now are
+        if earlier:  # outdated rows must be gone before the run records the videos as they now are
             self.tidy()
         write_whole(folder / RUN, [json.dumps(asdict(RunIdentity(run.model, run.requests, videos)), indent=2), "\n"])
 
@@ -97,12 +98,12 @@ class Journal:
         """Put the file in the order of the requests."""
         write_whole(self._path, self._lines())
 
-    def _keep(self, request_id: str, outcome: Record) -> Saved:
+    def _keep(self, request_id: str, outcome: Record) -> SavedPrediction:
         given = {name: value for name, value in self._requests[request_id].record.items() if name not in OUTCOME_FIELDS}
         self.rows[request_id] = as_saved(request_id, given | outcome)
         return self.rows[request_id]
 
-    def _line(self, row: Saved) -> str:
+    def _line(self, row: SavedPrediction) -> str:
         return as_line(row.line(row.passing(self._threshold), self._threshold))
 
     def _lines(self) -> Iterator[str]:
@@ -113,7 +114,7 @@ class Journal:
 def sole_writer(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / LOCK).acquire(timeout=LOCK_PATIENCE_S)
+        held = FileLock(folder / LOCK).acquire(timeout=LOCK_TIMEOUT_S)
     except Timeout:
         raise ReelseekError(f"another run is writing to {folder}; try again when it has finished") from None
     with held:

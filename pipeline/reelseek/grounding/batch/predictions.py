@@ -1,4 +1,4 @@
-"""A file of predictions: how its lines are written, and what is read back from them."""
+"""Write the lines of a file of predictions, and read them back."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +19,7 @@ MEASURED = "source_duration_measured"
 
 
 def outcome_fields(prediction: Prediction, *, measured: bool) -> Record:
-    """What a prediction adds to its request's line, before any selection. `measured`: the request gave no duration."""
+    """Return what a prediction adds to its request's line. `measured` says that the request gave no duration."""
     if prediction.error_type:
         error = {"error_type": prediction.error_type, "error_message": prediction.error_message}
         return {"infer_status": "fail", "span_scores": []} | error
@@ -51,8 +51,8 @@ def outcome_fields(prediction: Prediction, *, measured: bool) -> Record:
 
 
 @dataclass(frozen=True)
-class Saved:
-    """One line. A failed request has no candidates."""
+class SavedPrediction:
+    """Holds one line of a file of predictions. A failed request has no candidates."""
 
     id: str
     record: Record
@@ -67,13 +67,13 @@ class Saved:
         return survivors(self.candidates)
 
     def passing(self, threshold: float) -> list[Interval]:
-        return [self.candidates[place] for place in self.survivors if self.scores[place] >= threshold]
+        return [self.candidates[index] for index in self.survivors if self.scores[index] >= threshold]
 
     def line(self, chosen: list[Interval], threshold: float | None) -> Record:
         return self.record | {"selected_intervals": list(map(list, chosen)), "confidence_threshold": threshold}
 
 
-def as_saved(request_id: str, record: Record) -> Saved:
+def as_saved(request_id: str, record: Record) -> SavedPrediction:
     failed = str(record.get("infer_status") or "success").strip().lower() != "success"
     duration_s = duration_of(record)
     candidates = [] if failed else intervals_of(record, "candidate_intervals", duration_s)
@@ -84,11 +84,13 @@ def as_saved(request_id: str, record: Record) -> Saved:
         raise ValueError(f"span_scores must lie between 0 and 1, not {shown(scores)}")
     # Labels are often rounded to just past the end, which only a duration that came with them can rule out.
     truth = intervals_of(record, "gt_intervals", None if record.get(MEASURED) else duration_s)
-    return Saved(request_id, record, str(record.get("video_path") or request_id), failed, candidates, scores, truth)
+    return SavedPrediction(
+        request_id, record, str(record.get("video_path") or request_id), failed, candidates, scores, truth
+    )
 
 
 def column(record: Record, name: str, candidates: list[Interval], failed: bool) -> list[float]:
-    """One number per candidate: the list called `name`, or else that field of each of `span_predictions`."""
+    """Return a number per candidate: the list called `name`, or else that field of each of `span_predictions`."""
     if failed:
         return []
     values: Any = record.get(name)
@@ -101,8 +103,8 @@ def column(record: Record, name: str, candidates: list[Interval], failed: bool) 
     return values
 
 
-def read_predictions(path: Path, requests: Path | None = None) -> list[Saved]:
-    """`requests` supplies the ground truth and the videos, and must agree with whatever the predictions state."""
+def read_predictions(path: Path, requests: Path | None = None) -> list[SavedPrediction]:
+    """Read predictions. `requests` supplies the ground truth and the videos, and must agree with what they state."""
     if suffix_of(path) not in {*JSON_SUFFIXES, ".parquet"}:
         raise ReelseekError(f"{path}: predictions must be a .jsonl, .json or .parquet file")
     rows = rows_by_id(read_table(path, ["request_id"]), path, as_saved)
@@ -115,7 +117,7 @@ def read_predictions(path: Path, requests: Path | None = None) -> list[Saved]:
     return [_joined(row, asked[row.id], f"{path} and {requests}") for row in rows.values()]
 
 
-def _joined(row: Saved, request: GroundingRequest, files: str) -> Saved:
+def _joined(row: SavedPrediction, request: GroundingRequest, files: str) -> SavedPrediction:
     stated = {
         "source_duration_s": (duration_of(row.record), request.question.duration_s),
         "gt_intervals": (row.truth, request.truth),

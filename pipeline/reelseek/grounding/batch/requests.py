@@ -1,4 +1,4 @@
-"""A file of requests: each a video and a query, with ground truth if it is known."""
+"""Read a file of requests: each a video and a query, with ground truth if it is known."""
 
 import os
 from dataclasses import dataclass, replace

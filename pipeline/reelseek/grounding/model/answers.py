@@ -1,4 +1,4 @@
-"""An answer as it is written, token by token, and the rule that ends it early."""
+"""Collect an answer token by token, and end it early when the stop rule says so."""
 
 from reelseek.grounding.model.parser import stop_reason
 from reelseek.grounding.model.prompt import Prompter
@@ -15,7 +15,7 @@ class Answer:
 
     @property
     def forced_id(self) -> int | None:
-        """The token that must come next, whatever the model prefers."""
+        """Return the token that must come next, whatever the model prefers."""
         return self._forced[0] if self._forced else None
 
     def write(self, preferred: int) -> None:

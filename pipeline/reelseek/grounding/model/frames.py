@@ -1,4 +1,4 @@
-"""A video, or a window of it, decoded for the model."""
+"""Decode a video, or a window of it, for the model."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ DECODER_THREADS = 4
 
 @dataclass(frozen=True)
 class VideoFrames:
-    """Times count from the window's start."""
+    """Holds the sampled frames. Their times count from the window's start."""
 
     pixels: Pixels  # [frames, height, width, 3]
     times_s: list[float]
@@ -32,7 +32,7 @@ class VideoFrames:
 
 
 def read_clip(decoder: Decoder, path: str, window: Interval | None = None) -> VideoFrames:
-    """A damaged video is refused: the model would take what it cannot see for an absence."""
+    """Decode the frames. A damaged video is refused: the model would take what it cannot see for an absence."""
     start_s, end_s = window or (0.0, math.inf)
     request = ExcerptRequest(
         path, FPS, Framing(), DECODER_THREADS, start_s, end_s, fingerprint=False, choose=choose_frames

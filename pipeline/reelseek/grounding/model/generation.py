@@ -1,4 +1,4 @@
-"""Greedy generation for many queries about one video, which is encoded and prefilled once."""
+"""Generate greedy answers for many queries about one video, which is encoded and prefilled once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from torch import Tensor
 from reelseek.grounding.model.answers import Answer
 from reelseek.grounding.model.frames import VideoFrames
 from reelseek.grounding.model.loading import LoadedRelease
-from reelseek.grounding.model.memory import VIDEO, Memory, attending_to_memory
 from reelseek.grounding.model.prompt import MAX_NEW_TOKENS
+from reelseek.grounding.model.shared_cache import VIDEO, SharedCache, using_shared_cache
 
 VIDEO_TOKEN_TYPE = 2
 
@@ -24,12 +24,12 @@ class Completion:
 
 
 def room_for(prompts: Sequence[list[int]]) -> int:
-    """The tokens that a batch may come to hold, beyond the video's."""
+    """Count the tokens that a batch may come to hold, beyond the video's."""
     return sum(len(prompt) + MAX_NEW_TOKENS for prompt in prompts)
 
 
 class PrefilledVideo:
-    """A video that the model has seen. `room` is for the largest batch to come."""
+    """Holds a video in the model's attention cache, with `room` for the tokens of the largest batch to come."""
 
     def __init__(self, model: LoadedRelease, clip: VideoFrames, video_ids: list[int], room: int) -> None:
         self._model, self._length = model, len(video_ids)
@@ -38,24 +38,24 @@ class PrefilledVideo:
         types = (ids == both.config.video_token_id) * VIDEO_TOKEN_TYPE
         positions, _ = both.get_rope_index(ids, mm_token_type_ids=types, video_grid_thw=grid)
         self._next_position = int(positions.max()) + 1
-        with attending_to_memory(self._text):
-            self._memory = Memory(self._text, self._length + room)
-            self._memory.admit(torch.full((self._length,), VIDEO, device=self._device), masked=False)
+        with using_shared_cache(self._text):
+            self._cache = SharedCache(self._text, self._length + room)
+            self._cache.admit(torch.full((self._length,), VIDEO, device=self._device), masked=False)
             both(
                 input_ids=ids.to(self._device),
                 position_ids=positions.to(self._device),
                 pixel_values_videos=model.patches(clip),
                 video_grid_thw=grid.to(self._device),
                 use_cache=False,
-                memory=self._memory,
+                shared=self._cache,
             )
 
     def complete(self, prompts: Sequence[list[int]]) -> list[Completion]:
-        """`prompts` are the tokens that follow the video. An answer leaves the batch when it ends."""
+        """Answer the prompts, which are the tokens that follow the video. An answer leaves the batch when it ends."""
         answers = [Answer(self._model.prompter) for _ in prompts]
-        self._memory.rewind(self._length)
-        with attending_to_memory(self._text):
-            tokens = [(t, row, place) for row, prompt in enumerate(prompts) for place, t in enumerate(prompt)]
+        self._cache.rewind(self._length)
+        with using_shared_cache(self._text):
+            tokens = [(t, row, offset) for row, prompt in enumerate(prompts) for offset, t in enumerate(prompt)]
             latest = self._consume(tokens, masked=True)[[end - 1 for end in accumulate(map(len, prompts))]]
             states = latest.new_empty(len(prompts), MAX_NEW_TOKENS, latest.shape[1])
             likelihoods = torch.zeros(len(prompts), MAX_NEW_TOKENS, device=self._device)
@@ -76,9 +76,9 @@ class PrefilledVideo:
         ]
 
     def _consume(self, tokens: list[tuple[int, int, int]], *, masked: bool) -> Tensor:
-        """One pass. Each token comes with its answer's row, and its place after the video."""
-        ids, rows, places = torch.tensor(tokens, device=self._device).T
-        self._memory.admit(rows, masked=masked)
-        positions = (places + self._next_position).expand(3, 1, -1)
-        output = self._text(input_ids=ids[None], position_ids=positions, use_cache=False, memory=self._memory)
+        """Run one forward pass. Each token comes with its answer's row, and its position after the video."""
+        ids, rows, offsets = torch.tensor(tokens, device=self._device).T
+        self._cache.admit(rows, masked=masked)
+        positions = (offsets + self._next_position).expand(3, 1, -1)
+        output = self._text(input_ids=ids[None], position_ids=positions, use_cache=False, shared=self._cache)
         return output.last_hidden_state[0]

@@ -29,7 +29,7 @@ class LoadedRelease:
     mean_and_std: tuple[list[float], list[float]]
 
     def patches(self, clip: VideoFrames) -> Tensor:
-        """What the video processor makes, but on the device, which receives 8-bit pixels."""
+        """Return what the video processor makes, but on the device, which receives 8-bit pixels."""
         device, (pairs, rows, columns) = self.generator.device, clip.grid
         pixels = torch.from_numpy(clip.pixels).to(device)
         pixels = pixels.view(pairs, FRAMES_PER_PATCH, rows // MERGE, MERGE, PATCH, columns // MERGE, MERGE, PATCH, 3)
@@ -39,12 +39,12 @@ class LoadedRelease:
 
     @torch.inference_mode()
     def confidences(self, states: Tensor, owned: list[list[int]]) -> list[float]:
-        """One for each list of places in `states`."""
+        """Return a confidence for each list of positions in `states`."""
         if not all(owned):
             raise ReelseekError("the model wrote an interval that has no token of its own, so it cannot be scored")
         if not owned:
             return []
-        scores = self.head(torch.stack([states[places].float().mean(0) for places in owned])).sigmoid()
+        scores = self.head(torch.stack([states[tokens].float().mean(0) for tokens in owned])).sigmoid()
         if not scores.isfinite().all():
             raise ReelseekError(f"the model's states overflowed in {states.dtype}; set REELSEEK_PRECISION=float32")
         return scores.flatten().tolist()
@@ -82,7 +82,7 @@ def load_model(spec: ModelSpec) -> LoadedRelease:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' progress bars and advice."""
+    """Turn off transformers' progress bars and advice within the block."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -24,7 +24,7 @@ class Parsed:
     status: str
     error_code: str | None
     candidates: list[Interval] = field(default_factory=list)
-    sources: list[int] = field(default_factory=list)  # each candidate's place among the pairs written
+    sources: list[int] = field(default_factory=list)  # each candidate's position among the pairs written
     extent: tuple[int, int] = (0, 0)  # the characters that hold those pairs, from the outer bracket on
 
     @property
@@ -33,7 +33,7 @@ class Parsed:
 
 
 def parse(text: str, duration_s: float, forced_close: bool = False) -> Parsed:
-    """Pairs that are out of range or reversed are dropped, never clamped or swapped."""
+    """Read the intervals. Pairs that are out of range or reversed are dropped, never clamped or swapped."""
     found = [(match.start(), *_json_at(text, match.start())) for match in re.finditer(r"\[", text)]
     arrays = [(start, value, end) for start, value, end in found if _fault(value) is None]
     if len(arrays) == 1:
@@ -60,7 +60,7 @@ def parse(text: str, duration_s: float, forced_close: bool = False) -> Parsed:
 
 
 def stop_reason(text: str) -> str | None:
-    """Why the array must now be closed for the model. To be asked after each token that holds a `]`."""
+    """Say why the array must now be closed for the model, if it must. Call it after each token with a `]`."""
     if isinstance(_whole_json(text), list):
         return None
     pairs, _ = _leading_pairs(text)
@@ -73,7 +73,7 @@ def stop_reason(text: str) -> str | None:
 
 
 def owned_tokens(pieces: Sequence[str], parsed: Parsed) -> list[list[int]]:
-    """Each candidate's tokens. A token joins the one region that it overlaps most, and the leftmost on a tie."""
+    """List each candidate's tokens. A token joins the one region that it overlaps most, and the leftmost on a tie."""
     regions: list[tuple[Interval, int | None]] = []
     depth, pair = 0, -1
     for match in _REGION.finditer("".join(pieces), *parsed.extent):
@@ -83,11 +83,11 @@ def owned_tokens(pieces: Sequence[str], parsed: Parsed) -> list[list[int]]:
         regions.append((match.span(), pair if depth == 2 else None))
         depth -= match[0] == "]"
     owned: dict[int | None, list[int]] = {source: [] for source in parsed.sources}
-    for place, span in enumerate(pairwise(accumulate(map(len, pieces), initial=0))):
+    for index, span in enumerate(pairwise(accumulate(map(len, pieces), initial=0))):
         touched = [(overlap(span, at), owner) for at, owner in regions if at[0] < span[1] and span[0] < at[1]]
         characters, owner = max(touched, key=lambda region: region[0], default=(0, None))
         if characters and owner in owned:
-            owned[owner].append(place)
+            owned[owner].append(index)
     return list(owned.values())
 
 
@@ -99,13 +99,13 @@ def _json_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def _whole_json(text: str) -> Any:
-    """The value that is all of the text, or Ellipsis."""
+    """Return the value that is all of the text, or Ellipsis."""
     value, end = _json_at(text.strip(), 0)
     return value if end == len(text.strip()) else ...
 
 
 def _fault(value: Any) -> str | None:
-    """What keeps a JSON value from being an array of pairs."""
+    """Name what keeps a JSON value from being an array of pairs."""
     if not isinstance(value, list):
         return "non_list_root"
     for item in value:
@@ -141,8 +141,8 @@ def _leading_pairs(text: str) -> tuple[list[Interval], tuple[int, int]]:
 
 def _filter(pairs: list[Interval], duration_s: float, extent: tuple[int, int]) -> Parsed:
     faults = ["reversed_boundary" if a >= b else "out_of_range" if a < 0 or b > duration_s else None for a, b in pairs]
-    sound = [place for place, fault in enumerate(faults) if not fault]
-    sources = [sound[place] for place in distinct([pairs[place] for place in sound])]
+    valid = [index for index, fault in enumerate(faults) if not fault]
+    sources = [valid[index] for index in distinct([pairs[index] for index in valid])]
     code = next(filter(None, faults), None)
     status = "strict" if code is None else "duration_filter" if sources else "invalid"
-    return Parsed(status, code, [pairs[place] for place in sources], sources, extent)
+    return Parsed(status, code, [pairs[index] for index in sources], sources, extent)

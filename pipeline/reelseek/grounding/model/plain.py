@@ -1,4 +1,4 @@
-"""One request the textbook way: the release's own processor and chat template, and transformers' `generate`."""
+"""Answer one request with the release's own processor and chat template, and transformers' `generate`."""
 
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ class Plain:
 
     @torch.inference_mode()
     def states(self, inputs: Any, ids: list[int]) -> Tensor:
-        """From one pass with no cache: the final norm's output at the prompt's last token and at each of `ids`."""
+        """Return the final norm's output at the prompt's last token and at each of `ids`, from one uncached pass."""
         added = inputs["input_ids"].new_tensor([ids])
         tails = {"input_ids": added, "attention_mask": added * 0 + 1, "mm_token_type_ids": added * 0}
         whole = dict(inputs) | {name: torch.cat([inputs[name], tail], 1) for name, tail in tails.items()}

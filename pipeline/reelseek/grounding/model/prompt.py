@@ -1,4 +1,4 @@
-"""The prompt as tokens. The video comes first, so all queries about it share that part."""
+"""Build the prompt as tokens. The video comes first, so all queries about it share that part."""
 
 from typing import Any
 
@@ -49,8 +49,8 @@ class Prompter:
         _, rows, columns = clip.grid
         start, pad, end = self.encode("<|vision_start|><|video_pad|><|vision_end|>")
         ids = []
-        for place, stamp in enumerate(timestamps(clip.times_s)):
-            ids += self.encode(stamp if place else f"<|im_start|>user\n{stamp}")
+        for index, stamp in enumerate(timestamps(clip.times_s)):
+            ids += self.encode(stamp if index else f"<|im_start|>user\n{stamp}")
             ids += [start, *[pad] * (rows * columns // MERGE**2), end]
         return ids
 

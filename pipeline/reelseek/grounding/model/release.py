@@ -35,7 +35,7 @@ class Release:
 
 
 def open_release(spec: ModelSpec) -> Release:
-    """Once a release's files are on this machine, no network is touched."""
+    """Find and verify a release. Once its files are on this machine, no network is touched."""
     folder = Path(spec.model)
     try:
         if not os.path.isdir(spec.model):
@@ -85,7 +85,7 @@ def _expect(found: dict[str, Any], wanted: dict[str, Any]) -> None:
 
 
 def _listed(manifest: dict[str, Any]) -> dict[str, str]:
-    """The names of the files to verify, and their hashes."""
+    """Return the names of the files to verify, and their hashes."""
     _expect(manifest, RELEASE_CONTRACT)
     if not manifest["model_files"]:
         raise ValueError("model_files is empty")
@@ -122,7 +122,7 @@ def _verify(folder: Path) -> Release:
 
 
 def _check_hash(path: Path, expected: str) -> None:
-    """A file that passed is remembered, until anything about it changes."""
+    """Check a file's SHA-256. One that passed is remembered, until anything about it changes."""
     status = path.stat()
     identity = [os.path.realpath(path), expected, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     cache = Path(cache_folder(), "verified")

@@ -1,4 +1,4 @@
-"""Which frames the model sees, and at what size. These are the rules that it was trained under."""
+"""Choose which frames the model sees, and at what size. These are the rules that it was trained under."""
 
 import math
 
@@ -25,9 +25,9 @@ def choose_frames(total: int, rate: float, height: int, width: int) -> tuple[lis
 
 
 def _spread(last: int, count: int) -> list[int]:
-    """`torch.linspace(0, last, count).round()`, which steps inwards from both ends and rounds each to float32."""
-    step, places = float(np.float32(last) / np.float32(count - 1)), np.arange(count)
-    exact = np.where(places < count // 2, step * places, last - step * (count - 1 - places))
+    """Compute `torch.linspace(0, last, count).round()`, which steps inwards from both ends, in float32."""
+    step, indexes = float(np.float32(last) / np.float32(count - 1)), np.arange(count)
+    exact = np.where(indexes < count // 2, step * indexes, last - step * (count - 1 - indexes))
     return np.minimum(exact.astype(np.float32).round().astype(int), last).tolist()
 
 

@@ -90,7 +90,7 @@ def _compare(
     ours, theirs = ([*each.ids, model.prompter.end_ids[0]] for each in (answer, plain.generate(inputs)))
     states, gap = plain.states(inputs, answer.ids), 0.0
     if ours != theirs:
-        fork = next(place for place, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+        fork = next(index for index, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
         a, b = (
             (model.generator.lm_head.weight[[ours[fork], theirs[fork]]].detach().float() * states[fork]).sum(1).tolist()
         )

@@ -1,4 +1,4 @@
-"""How far a mean over queries might move with another sample of videos."""
+"""Estimate how far a mean over queries might move with another sample of videos."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ Bounds = dict[str, list[float]]
 
 
 def intervals_95(videos: Sequence[str], columns: Mapping[str, ArrayLike]) -> Bounds | None:
-    """Queries about one video are not independent, so videos are drawn, each with all its queries.
+    """Bootstrap each column's mean. Queries about one video are not independent, so whole videos are drawn.
 
     A column has a value per query, or NaN for one that it leaves out. A single video gives no intervals.
     """

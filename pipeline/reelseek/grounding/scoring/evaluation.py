@@ -8,7 +8,7 @@ from statistics import fmean
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.grounding.batch.files import on_disk, write_whole
-from reelseek.grounding.batch.predictions import LIKELIHOODS, Saved, read_predictions
+from reelseek.grounding.batch.predictions import LIKELIHOODS, SavedPrediction, read_predictions
 from reelseek.grounding.intervals import NMS_IOU, Interval, check_share
 from reelseek.grounding.scoring import budgets
 from reelseek.grounding.scoring.bootstrap import intervals_95
@@ -36,7 +36,7 @@ class BudgetRecall:
 
 @dataclass(frozen=True)
 class Negatives:
-    """Requests whose ground truth is empty. One that failed does not count as rejected."""
+    """Counts requests whose ground truth is empty. One that failed does not count as rejected."""
 
     requests: int
     rejected: int
@@ -45,7 +45,7 @@ class Negatives:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Metrics are fractions, averaged over all queries, failed ones included."""
+    """Holds the scores. Metrics are fractions, averaged over all queries, failed ones included."""
 
     queries: int
     failed_queries: int
@@ -89,7 +89,9 @@ def evaluate_grounding(
     return evaluation
 
 
-def evaluate(rows: Sequence[Saved], threshold: float, protocol: str, score_columns: Sequence[str] = ()) -> Evaluation:
+def evaluate(
+    rows: Sequence[SavedPrediction], threshold: float, protocol: str, score_columns: Sequence[str] = ()
+) -> Evaluation:
     chosen = [row.passing(threshold) for row in rows]
     scored = score(rows, chosen, protocol)
     rankings = {"generation_order": budgets.by_generation_order(rows)}
@@ -120,7 +122,7 @@ def evaluate(rows: Sequence[Saved], threshold: float, protocol: str, score_colum
     )
 
 
-def truth_of(row: Saved) -> list[Interval]:
+def truth_of(row: SavedPrediction) -> list[Interval]:
     if row.truth is None:
         raise ReelseekError(
             f"request '{row.id}' has no gt_intervals; add them, or name the requests file that has them"
@@ -128,7 +130,7 @@ def truth_of(row: Saved) -> list[Interval]:
     return row.truth
 
 
-def score(rows: Sequence[Saved], chosen: Sequence[list[Interval]], protocol: str) -> list[dict[str, float]]:
+def score(rows: Sequence[SavedPrediction], chosen: Sequence[list[Interval]], protocol: str) -> list[dict[str, float]]:
     return [query_metrics(kept, truth_of(row), protocol) for row, kept in zip(rows, chosen, strict=True)]
 
 
@@ -136,10 +138,10 @@ def means(scored: list[dict[str, float]]) -> dict[str, float]:
     return {name: fmean(metrics[name] for metrics in scored) for name in scored[0]}
 
 
-def recall_at(rows: Sequence[Saved], ranking: budgets.Ranking, share: float, protocol: str) -> BudgetRecall:
+def recall_at(rows: Sequence[SavedPrediction], ranking: budgets.Ranking, share: float, protocol: str) -> BudgetRecall:
     returned = budgets.spend(rows, ranking, share)
     return BudgetRecall(share, sum(map(len, returned)), means(score(rows, returned, protocol))["occurrence_recall_05"])
 
 
-def bootstrap(rows: Sequence[Saved], scored: list[dict[str, float]]) -> dict[str, list[float]] | None:
+def bootstrap(rows: Sequence[SavedPrediction], scored: list[dict[str, float]]) -> dict[str, list[float]] | None:
     return intervals_95([row.video for row in rows], {name: [each[name] for each in scored] for name in scored[0]})

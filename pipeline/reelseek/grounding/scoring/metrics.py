@@ -1,4 +1,4 @@
-"""One query's metrics, as OMTG-Bench computes them."""
+"""Compute one query's metrics, as OMTG-Bench does."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -47,15 +47,15 @@ def _set_iou(ours: Sequence[Interval], theirs: Sequence[Interval]) -> float:
 
 
 def _stretched(intervals: Sequence[Interval]) -> list[Interval]:
-    """The benchmark's "merge before matching", which only runs the earliest interval on to the end of its group."""
+    """Apply the benchmark's "merge before matching", which only extends the earliest interval to its group's end."""
     result = list(intervals)
     if result:
-        result[min(range(len(result)), key=lambda place: result[place][0])] = merged(intervals)[0]
+        result[min(range(len(result)), key=lambda index: result[index][0])] = merged(intervals)[0]
     return result
 
 
 def _matches(chosen: Sequence[Interval], truth: Sequence[Interval]) -> list[float]:
-    """The IoUs of the one-to-one matching with the greatest total."""
+    """Return the IoUs of the one-to-one matching with the greatest total."""
     if not chosen or not truth:
         return []
     table = np.array([[iou(a, b) for b in truth] for a in chosen])

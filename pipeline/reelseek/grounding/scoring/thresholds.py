@@ -9,14 +9,14 @@ import numpy as np
 
 from reelseek.arrays import Floats
 from reelseek.errors import ReelseekError
-from reelseek.grounding.batch.predictions import Saved
+from reelseek.grounding.batch.predictions import SavedPrediction
 from reelseek.grounding.scoring.evaluation import bootstrap, means, score, truth_of
 from reelseek.grounding.scoring.metrics import query_metrics
 
 
 @dataclass(frozen=True)
 class Split:
-    """How the threshold does on one part of the videos."""
+    """Reports how the threshold does on one part of the videos."""
 
     videos: int
     queries: int
@@ -26,8 +26,10 @@ class Split:
     intervals_95: dict[str, list[float]] | None
 
 
-def split(rows: Sequence[Saved], holdout: float, seed: int) -> tuple[list[Saved], list[Saved]]:
-    """The rows to choose on, and those held out. No video is in both."""
+def split(
+    rows: Sequence[SavedPrediction], holdout: float, seed: int
+) -> tuple[list[SavedPrediction], list[SavedPrediction]]:
+    """Return the rows to choose on, and those held out. No video is in both."""
     videos = sorted({row.video for row in rows})
     if len(videos) < 2:
         raise ReelseekError("choosing a threshold needs two videos or more: some to choose on, and some to report on")
@@ -35,8 +37,8 @@ def split(rows: Sequence[Saved], holdout: float, seed: int) -> tuple[list[Saved]
     return [row for row in rows if row.video not in held], [row for row in rows if row.video in held]
 
 
-def choose_threshold(rows: Sequence[Saved], precision: float | None, protocol: str) -> float:
-    """The lowest that reaches `precision`; without one, the highest with the best tF1@0.5."""
+def choose_threshold(rows: Sequence[SavedPrediction], precision: float | None, protocol: str) -> float:
+    """Return the lowest that reaches `precision`; without one, the highest with the best tF1@0.5."""
     curve = list(_sweep(rows, protocol))
     if not curve:
         raise ReelseekError("the videos to choose on have no candidates, so there is no threshold to choose")
@@ -50,7 +52,7 @@ def choose_threshold(rows: Sequence[Saved], precision: float | None, protocol: s
     )
 
 
-def measure(rows: Sequence[Saved], threshold: float, protocol: str) -> Split:
+def measure(rows: Sequence[SavedPrediction], threshold: float, protocol: str) -> Split:
     scored = score(rows, [row.passing(threshold) for row in rows], protocol)
     hits, returned, _ = np.sum([_tally(metrics) for metrics in scored], axis=0).tolist()
     precision = hits / returned if returned else None
@@ -63,15 +65,15 @@ def _tally(metrics: dict[str, float]) -> Floats:
     return np.array([round(metrics["occurrence_precision_05"] * returned), returned, metrics["occurrence_f1_05"]])
 
 
-def _sweep(rows: Sequence[Saved], protocol: str) -> Iterator[tuple[float, float, float]]:
-    """Each score from the highest down, with its precision and the gain in summed tF1 over returning nothing.
+def _sweep(rows: Sequence[SavedPrediction], protocol: str) -> Iterator[tuple[float, float, float]]:
+    """Yield each score from the highest down, with its precision and the gain in summed tF1 over returning nothing.
 
     A row changes only at its own scores, so the work grows with the candidates, and not with their square.
     """
     changes: dict[float, Floats] = defaultdict(lambda: np.zeros(3))
     for row in rows:
         before = _tally(query_metrics([], truth_of(row), protocol))
-        for threshold in sorted({row.scores[place] for place in row.survivors}, reverse=True):
+        for threshold in sorted({row.scores[index] for index in row.survivors}, reverse=True):
             after = _tally(query_metrics(row.passing(threshold), truth_of(row), protocol))
             changes[threshold] += after - before
             before = after

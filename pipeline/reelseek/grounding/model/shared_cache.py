@@ -1,4 +1,4 @@
-"""One attention cache for a video and all the answers being written about it.
+"""Keep one attention cache for a video and all the answers being written about it.
 
 The video's keys and values are stored once. The answers' tokens follow, interleaved in one sequence, and a mask lets
 each see only the video and its own earlier tokens. A step then reads the weights and the video once for all answers,
@@ -21,7 +21,7 @@ VIDEO = -1  # the owner of the tokens that every answer sees
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class Memory:
+class SharedCache:
     def __init__(self, text_model: Any, capacity: int) -> None:
         config, device = text_model.config, text_model.device
         shape = config.num_hidden_layers, 2, 1, config.num_key_value_heads, capacity, config.head_dim
@@ -45,7 +45,7 @@ class Memory:
             self._mask = torch.where(visible, 0.0, -torch.inf).to(self._cache.dtype).repeat(self._group, 1)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """All are [1, heads, tokens, width]."""
+        """Store the keys and values, and attend to the cache. All tensors are [1, heads, tokens, width]."""
         keys, values = self._cache[layer, :, :, :, : self._end]
         keys[:, :, self._start :], values[:, :, self._start :] = key, value
         if self._start == 0:
@@ -56,17 +56,25 @@ class Memory:
 
 
 def _attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, _: object, *, memory: Memory, scaling: float, **__: object
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _: object,
+    *,
+    shared: SharedCache,
+    scaling: float,
+    **__: object,
 ) -> tuple[Tensor, None]:
-    return memory.attend(module.layer_idx, query, key, value, scaling).transpose(1, 2), None
+    return shared.attend(module.layer_idx, query, key, value, scaling).transpose(1, 2), None
 
 
 AttentionInterface.register(ATTENTION, _attention)
 
 
 @contextmanager
-def attending_to_memory(text_model: Any) -> Iterator[None]:
-    """Within this, the model's passes take `memory=` in place of a cache and a mask."""
+def using_shared_cache(text_model: Any) -> Iterator[None]:
+    """Make the model's passes take `shared=` in place of a cache and a mask, within the block."""
     usual = text_model.config._attn_implementation
     text_model.set_attn_implementation(ATTENTION)
     try:
