@@ -218,8 +218,8 @@ def test_pixels_come_out_square(tmp_path):
     assert white.any(axis=0).sum() == white.any(axis=1).sum() == 16
 
 
-def test_a_card_that_cannot_decode_leaves_it_to_the_cpu(tmp_path):
+def test_a_gpu_that_cannot_decode_leaves_it_to_the_cpu(tmp_path):
     path = str(write_video(tmp_path / "a.mp4", seconds=2, rate=2, size=(1280, 720), options={"preset": "ultrafast"}))
-    video = Video(path, card=99)
+    video = Video(path, gpu=99)
     assert [time_s for time_s, _ in video.pictures(1, Framing())] == [0, 1]
     assert (video.used_gpu, video.damage) == (False, None)

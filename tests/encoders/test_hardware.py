@@ -109,13 +109,13 @@ def test_limits_that_overlap_in_any_order_leave_the_threads_as_they_were(order):
 def test_a_blas_that_is_loaded_later_is_limited_too():
     script = """
 from threadpoolctl import threadpool_info
-from reelseek.parallel import lanes
+from reelseek.parallel import single_threaded_blas
 counts = lambda: {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 import numpy
 usual = counts()
-with lanes() as outer:
+with single_threaded_blas() as outer:
     import scipy.linalg
-    with lanes() as inner:
+    with single_threaded_blas() as inner:
         assert counts() == {1} and inner == outer
 assert counts() == usual
 """

@@ -71,7 +71,7 @@ import numpy as np
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.video import Video
 for span in ((0, np.inf), (2.5, 4.5)):
-    on_card = Video(sys.argv[1], card=0)
+    on_card = Video(sys.argv[1], gpu=0)
     ours, theirs = (list(video.pictures(1, Framing(), *span)) for video in (on_card, Video(sys.argv[1])))
     assert on_card.used_card
     assert [time_s for time_s, _ in ours] == [time_s for time_s, _ in theirs]

@@ -102,7 +102,6 @@ def test_text_jsonl_and_parquet_manifests(tmp_path):
         ("a.csv", b"uri,label\n,x\n", "row 2: 'uri' must be a file's path"),
         ("a.csv", b"uri,Take,take\na.mp4,1,2\n", "more than one column named take"),
         ("a.csv", b'uri,label\na.mp4,"x\nb.mp4,y\n', "unexpected end of data"),
-        ("a.numbers", b"PK", r"\.numbers files are not supported"),
         ("a.txt", "a.mp4".encode("utf-16-le"), "NUL bytes"),
         ("a.txt", b"https://example.invalid/a.mp4", "row 1: https:// addresses are not supported"),
         ("a.jsonl", b'{"uri": "a.mp4"}\n{"uri": \n', "row 2: not valid JSON"),
@@ -110,7 +109,7 @@ def test_text_jsonl_and_parquet_manifests(tmp_path):
         ("a.jsonl", b"[" * 100_000, "row 1: it is nested deeper"),
         ("a.parquet", b"uri\n", "cannot read"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_a_wrong_manifest_names_its_fault(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
@@ -122,3 +121,9 @@ def test_features_given_as_video_point_to_the_option(tmp_path):
     touch(tmp_path, "a.h5")
     with pytest.raises(UsageError, match="--features"):
         list_sources([tmp_path / "a.h5"])
+
+
+def test_a_document_among_the_sources_gives_nothing_and_says_why(tmp_path):
+    (document := tmp_path / "a.numbers").write_bytes(b"PK")
+    listing = list_sources([document])
+    assert not listing.entries and ".numbers files are not supported" in listing.problems[str(document)]

@@ -24,6 +24,8 @@ MISSING_TAIL_S = 0.5
 MAX_READ_ERRORS = 100
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the file's size lies 40 bytes on
 
+Log = list[tuple[int, str, str]]  # each message with its level and its component
+
 av.logging.set_level(av.logging.ERROR)
 av.logging.set_skip_repeated(False)
 
@@ -44,7 +46,7 @@ class Container:
         if self._stored.size == 0:
             raise BadVideoError("the file is empty")
         with ExitStack() as opened:
-            self.log = opened.enter_context(av.logging.Capture(local=False))  # type: ignore[arg-type]
+            self.log: Log = opened.enter_context(av.logging.Capture(local=False))  # type: ignore[arg-type]
             self.file = opened.enter_context(self._open_file(self._hwaccel))
             self.format = self.file.format.name.split(",")[0]
             if self.format in NOT_VIDEO_FORMATS:

@@ -55,18 +55,8 @@ class SharedCache:
         return scaled_dot_product_attention(folded, keys, values, self._mask, scale=scale).reshape(query.shape)
 
 
-def _attention(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    _: object,
-    *,
-    shared: SharedCache,
-    scaling: float,
-    **__: object,
-) -> tuple[Tensor, None]:
-    return shared.attend(module.layer_idx, query, key, value, scaling).transpose(1, 2), None
+def _attention(module: Any, query: Tensor, key: Tensor, value: Tensor, _: object, **given: Any) -> tuple[Tensor, None]:
+    return given["shared"].attend(module.layer_idx, query, key, value, given["scaling"]).transpose(1, 2), None
 
 
 AttentionInterface.register(ATTENTION, _attention)
