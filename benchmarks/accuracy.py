@@ -8,12 +8,11 @@ import numpy as np
 
 import reelseek
 from measure import DATA
-from reelseek.database.root import latest_root
-from reelseek.database.snapshot import Snapshot
+from stored import read_frames
 
 
 def queries_for(name):
-    """Pairs of a sentence and its video's id."""
+    """Return pairs of a sentence and its video's id."""
     if name == "msrvtt":
         with (DATA / "msrvtt" / "captions.csv").open(encoding="utf-8") as file:
             return [(line["caption"], line["video_id"]) for line in csv.DictReader(file)]
@@ -21,25 +20,24 @@ def queries_for(name):
     return [(line["query"], line["video_ids"][0]) for line in lines]
 
 
-def sum_r(index, queries):
-    table = index.retrieve([text for text, _ in queries], top_k=100)
-    ranked = [hits.values.field("video_id").to_pylist() for hits in table["results"]]
-    found = [[video in ids[:k] for (_, video), ids in zip(queries, ranked, strict=True)] for k in (1, 5, 10, 100)]
-    return 100 * np.mean(found, axis=1).sum()
+def write_labels(file, labels):
+    file.write_text("".join(json.dumps(label) + "\n" for label in labels), encoding="utf-8")
+    return file
 
 
 def compare(index_folder, reference_folder, queries):
-    """Mean and lowest cosine, and SumR from our frames and from the reference's."""
+    """Return the mean and lowest cosine, and SumR from our frames and from the reference's."""
     saved = np.load(reference_folder / "frames.npz")
     names, vectors = saved["names"], saved["vectors"]
-    snapshot = Snapshot(str(index_folder), latest_root(str(index_folder)))
-    labels = dict(zip(snapshot.videos["video_key"].to_pylist(), snapshot.videos["video_id"].to_pylist(), strict=True))
-    cosines, queries = [], [query for query in queries if query[1] in labels.values()]
+    frames, cosines = read_frames(index_folder), []
     with h5py.File(reference_folder / "frames.h5", "w") as features:
-        for key, _, ours in snapshot.frames(list(labels)):
-            features[labels[key]] = theirs = vectors[names == labels[key]]
-            assert ours.shape == theirs.shape, f"{labels[key]}: not the same frames"
+        for name, ours in frames.items():
+            features[name] = theirs = vectors[names == name]
+            assert ours.shape == theirs.shape, f"{name}: not the same frames"
             cosines.extend((ours * theirs).sum(axis=1))
     reference = reelseek.Index(reference_folder / "index")
     reference.add(features=reference_folder / "frames.h5", model="clip-b32")
-    return np.mean(cosines), np.min(cosines), sum_r(reelseek.Index(index_folder), queries), sum_r(reference, queries)
+    labels = [{"query": text, "video_id": name} for text, name in queries if name in frames]
+    file = write_labels(reference_folder / "labels.jsonl", labels)
+    sums = [index.evaluate(file).metrics["SumR"] for index in (reelseek.Index(index_folder), reference)]
+    return np.mean(cosines), np.min(cosines), *sums

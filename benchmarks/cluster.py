@@ -1,4 +1,4 @@
-"""Indexing on Ray, against the local runner and a plain Ray Data pipeline on the same cores."""
+"""Time indexing on Ray, against the local executor and a plain Ray Data pipeline on the same cores."""
 
 import json
 import shutil
@@ -6,11 +6,12 @@ import sys
 import time
 
 import reelseek
-from measure import DATA, HERE, WORK, describe_machine, figure, heading, row, timed
+from measure import DATA, HERE, WORK, timed
+from report import Table, headline, ratio
 
 
 def index_once(videos, folder, ray=None):
-    """Start-up ends with the first encoded frames. The clock stops when the last video has been stored."""
+    """Index, and print the frames per second from the first encoded frames until the last video is stored."""
     marks = []
 
     def mark(stage, done, total):
@@ -23,25 +24,22 @@ def index_once(videos, folder, ray=None):
 
 
 def main():
-    describe_machine()
     shutil.rmtree(work := WORK / "cluster", ignore_errors=True)
     (videos := work / "videos").mkdir(parents=True)
     for clip in sorted((DATA / "msrvtt").rglob("*.mp4"))[::2]:
         shutil.copy(clip, videos)
-    commands = {
-        "Reelseek, local": [__file__, videos, work / "local"],
-        "Reelseek on Ray": [__file__, videos, work / "ray", "local"],
-        "Ray Data and open_clip": [HERE / "peers" / "run_ray_data.py", videos],
-    }
-    heading("runner", "frames", "whole command", "frames per second past start-up")
-    rates = []
-    for name, command in commands.items():
-        seconds, result = timed(sys.executable, *command)
-        rates.append(result["rate"])
-        row(name, f"{result['frames']:,}", f"{seconds:.1f} s", f"{result['rate']:.1f}")
-    local, ray, peer = rates
-    print(f"\nOn Ray: {ray / local:.0%} of the local runner, and {ray / peer:.2f}x Ray Data.")
-    figure("a frame on Ray, past start-up", 1 / ray, "Ray Data and open_clip", 1 / peer)
+    local_s, local = timed(sys.executable, __file__, videos, work / "local")
+    ray_s, ray = timed(sys.executable, __file__, videos, work / "ray", "local")
+    peer_s, peer = timed(sys.executable, HERE / "peers" / "run_ray_data.py", videos)
+    print(f"frames: {local['frames']:,} locally, {ray['frames']:,} on Ray and {peer['frames']:,} for the peer")
+    ray_frame_s, peer_frame_s = 1 / ray["rate"], 1 / peer["rate"]
+    ratios = f"**{ray['rate'] / local['rate']:.0%}** of local, **{ratio(peer_frame_s, ray_frame_s)}** the peer"
+    with Table("ray", "indexer", "whole command", "frames per second past start-up") as table:
+        table.row("Reelseek, local", f"{local_s:.1f} s", f"{local['rate']:.1f}")
+        table.row("Reelseek, `--ray local`", f"{ray_s:.1f} s", f"{ray['rate']:.1f}: {ratios}")
+        table.row("Ray Data and open_clip", f"{peer_s:.1f} s", f"{peer['rate']:.1f}")
+    job = "indexing a frame on Ray, past start-up"
+    headline("headline-ray", job, ray_frame_s, "Ray Data and open_clip", peer_frame_s)
     shutil.rmtree(work)
 
 

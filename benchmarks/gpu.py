@@ -17,7 +17,6 @@ import open_clip
 import torch
 from safetensors.torch import save_file
 
-from measure import heading, row
 from reelseek.demo import RATE, make_footage
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
@@ -27,12 +26,13 @@ from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe
 from reelseek.parallel import usable_cores
 from reelseek.sources.scan import list_sources
+from report import Table
 
 SMALL_COPIES, LARGE_COPIES = 250, 160  # of each of the three demo videos; of one of them at 1080p
 
 
 def enlarge(source, target):
-    """1080p at 24 frames per second, with a camera's grain, 5 Mbit/s and a keyframe every 2 s."""
+    """Write 1080p at 24 frames per second, with a camera's grain, 5 Mbit/s and a keyframe every 2 s."""
     grain = np.random.default_rng(0).integers(-4, 5, (1080 * 3 // 2 + 64, 1920), np.int16)
     target.parent.mkdir()
     with av.open(str(source)) as small, av.open(str(target), "w") as large:
@@ -116,12 +116,12 @@ def main():
         )
         with torch.inference_mode():
             network.eval().encode_image(torch.zeros(52, 3, 224, 224, dtype=torch.half, device="cuda"))
-        print(f"{torch.cuda.get_device_name()}, {usable_cores()} cores; frames per second")
-        print(f"image tower alone, from host memory: {tower_alone(model):,.0f}")
-        heading("videos", "DataLoader, PIL and float16", "Reelseek", "ratio")
-        for name, entries in sets.items():
-            ours, theirs = with_reelseek(entries, model), with_loader(entries, network, preprocess)
-            row(name, f"{theirs:,.0f}", f"{ours:,.0f}", f"{ours / theirs:.2f}x")
+        with Table("gpu-tower", "the image tower alone, frames per second") as table:
+            table.row(f"{tower_alone(model):,.0f}")
+        with Table("gpu", "videos", "peer, frames per second", "Reelseek", "ratio") as table:
+            for name, entries in sets.items():
+                ours, theirs = with_reelseek(entries, model), with_loader(entries, network, preprocess)
+                table.row(name, f"{theirs:,.0f}", f"{ours:,.0f}", f"{ours / theirs:.2f}x")
 
 
 if __name__ == "__main__":

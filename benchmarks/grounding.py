@@ -1,4 +1,4 @@
-"""Grounding against a plain loop that takes one request at a time, on a model with random weights.
+"""Time grounding against a plain loop that takes one request at a time, on a model with random weights.
 
 On a GPU the model has the real 4B shape. On a CPU it keeps every width and the vocabulary, with fewer layers and a
 smaller picture. The loop is spared what is merely wasteful in the official runner: it uses Reelseek's decoder, keeps
@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForImageTextToText
 
-from measure import HERE, clocked, describe_machine, figure, heading, row
+from measure import HERE, clocked
 from reelseek.decoding.decoder import Decoder
 from reelseek.encoders.hardware import pick_hardware
 from reelseek.grounding.model.frames import read_clip
@@ -23,6 +23,7 @@ from reelseek.grounding.model.grounder import Grounder
 from reelseek.grounding.model.parser import owned_tokens, parse
 from reelseek.grounding.model.plain import Plain
 from reelseek.grounding.work import Question, Unit
+from report import Table, headline, print_only, ratio
 
 sys.path.insert(0, str(HERE.parent / "tests"))
 
@@ -48,7 +49,7 @@ QUERIES = [
 
 
 def answer_tokens():
-    """An answer with eight tokens an interval, as the real model's has, and no token twice."""
+    """Return an answer with eight tokens an interval, as the real model's has, and no token twice."""
     digits, tokens = map(str, range(100, 1000)), []
     for second in range(2 * INTERVALS):
         tokens += [f"{',' if second % 2 else '],[' if second else '[['}{second}.", *(next(digits) for _ in range(3))]
@@ -56,8 +57,11 @@ def answer_tokens():
 
 
 def random_model(layers, folder):
-    """Random weights would write noise of any length. Here each token of the answer also points to the next, so both
-    sides write the same amount, while the states, and so the confidences, still depend on the video and the query."""
+    """Build a model of random weights that always writes `answer_tokens`.
+
+    Random weights alone would write noise of any length. Here each token of the answer also points to the next, so both
+    sides write the same amount, while the states, and so the confidences, still depend on the video and the query.
+    """
     torch.manual_seed(0)
     hardware, tokenizer, depth = pick_hardware(), make_tokenizer(answer_tokens()), max(layers * 2 // 3, 1)
     taps = sorted({depth * quarter // 4 - 1 for quarter in (1, 2, 3)} - {-1}) or [0]
@@ -105,13 +109,14 @@ def make_units(videos, queries):
 
 
 def compare(ours, theirs):
-    """The largest difference in confidence between the two sides, and the largest between two requests."""
+    """Exit unless the two sides agree. Print their largest difference, and for scale that between two requests."""
     if {text for text, _ in [*ours.values(), *theirs.values()]} != {"".join(answer_tokens())}:
         sys.exit("the answers differ")
     fast, slow = (torch.tensor([side[name][1] for name in theirs]) for side in (ours, theirs))
     if (difference := (fast - slow).abs().max()) > CONFIDENCE_TOLERANCE:
         sys.exit(f"the confidences differ by {difference:.4f}")
-    return f"{difference:.4f}", f"{(slow.amax(0) - slow.amin(0)).max():.4f}"
+    spread = (slow.amax(0) - slow.amin(0)).max()
+    print(f"confidences differ by {difference:.4f} between sides, and {spread:.4f} between requests", file=sys.stderr)
 
 
 def main(folder):
@@ -120,7 +125,8 @@ def main(folder):
     parser.add_argument("--layers", type=int, default=REAL_LAYERS if gpu else CPU_LAYERS, help="of the text model")
     parser.add_argument("--seconds", type=int, default=30, help="each video's length, 16 or more")
     options = parser.parse_args()
-    describe_machine()
+    if options != parser.parse_args([]):
+        print_only()
     model = random_model(options.layers, folder)
     footage = {"rate": 30, "size": (1280, 720) if gpu else (640, 360), "options": {"preset": "veryfast"}}
     videos = [write_video(folder / f"{seed}.mp4", options.seconds, seed, **footage) for seed in range(2)]
@@ -130,18 +136,18 @@ def main(folder):
         one_at_a_time(model, plain, decoder, make_units([warm_up], 1))
         together(grounder, make_units([warm_up], 2))
         tokens = len(model.prompter.video(read_clip(decoder, str(videos[0]))))
-        print(
-            f"{torch.cuda.get_device_name() if gpu else 'CPU'}: {options.layers} of {REAL_LAYERS} layers, "
-            f"{options.seconds} s of {footage['size'][1]}p in {tokens:,} tokens, {len(answer_tokens()) + 1} an answer"
-        )
-        heading("queries per video", "videos", "plain loop", "Reelseek", "speed-up", "confidence error", "its spread")
-        for queries, chosen in ((1, videos * 2 if gpu else videos), (8, videos if gpu else videos[:1])):
-            units = make_units(chosen, queries)
-            fast_s, ours = clocked(together, grounder, units)
-            slow_s, theirs = clocked(one_at_a_time, model, plain, decoder, units)
-            times = f"{slow_s:.1f} s", f"{fast_s:.1f} s", f"{slow_s / fast_s:.2f}x"
-            row(queries, len(chosen), *times, *compare(ours, theirs))
-            figure(f"grounding, {queries} to a video", fast_s, "one request at a time", slow_s)
+        shape = f"{options.layers} of {REAL_LAYERS} layers, {tokens:,} video tokens"
+        columns = "model", "queries per video", "videos", "plain loop", "Reelseek", "ratio"
+        with Table("grounding-gpu" if gpu else "grounding-cpu", *columns) as table:
+            for queries, chosen in ((1, videos * 2 if gpu else videos), (8, videos if gpu else videos[:1])):
+                units = make_units(chosen, queries)
+                fast_s, ours = clocked(together, grounder, units)
+                slow_s, theirs = clocked(one_at_a_time, model, plain, decoder, units)
+                compare(ours, theirs)
+                table.row(shape, queries, len(chosen), f"{slow_s:.1f} s", f"{fast_s:.1f} s", ratio(slow_s, fast_s))
+    if gpu:
+        job = f"grounding {queries} queries a video, on random weights"
+        headline("headline-grounding", job, fast_s, "one request at a time", slow_s)
 
 
 if __name__ == "__main__":

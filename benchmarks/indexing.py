@@ -14,7 +14,8 @@ import time
 
 from accuracy import compare, queries_for
 from footage import STYLES, make_footage
-from measure import DATA, HERE, REELSEEK, WORK, describe_machine, figure, heading, row, timed
+from measure import DATA, HERE, REELSEEK, WORK, gpu_name, has_bf16, shown, timed
+from report import Table, headline, print_only, ratio
 
 PEERS = {
     "plain-loop": ["open_clip_torch", "av"],
@@ -77,6 +78,14 @@ def run_reelseek(command, videos):
     return seconds, report["frames_encoded"]
 
 
+def write_headline(name, frames, *result):
+    job = f"indexing {frames:,} frames of {'MSR-VTT' if name == 'msrvtt' else '1080p'}"
+    if name == "msrvtt":
+        headline("headline-indexing-bf16" if has_bf16() else "headline-indexing-no-bf16", job, *result)
+    elif name == "1080p-web" and has_bf16():
+        headline("headline-indexing-1080p", job, *result)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
@@ -85,7 +94,8 @@ def main():
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth clip of msrvtt")
     parser.add_argument("--avx2", action="store_true", help="use no instructions beyond AVX2 in the models")
     arguments = parser.parse_args()
-    describe_machine()
+    if arguments.avx2 or arguments.sets != SETS or gpu_name():
+        print_only()
     os.environ.update(AVX2 if arguments.avx2 else {})
     command = REELSEEK_ON_AVX2 if arguments.avx2 else REELSEEK
     runners = {peer: lambda videos, peer=peer: run_peer(peer, videos) for peer in arguments.peers}
@@ -95,26 +105,25 @@ def main():
     for run in runners.values():  # downloads, byte code and the page cache
         run(warm_up)
 
-    accuracy = {}
-    heading("videos", *runners, "ratio to the fastest peer")
-    for name in arguments.sets:
-        videos = clips(arguments.every) if name == "msrvtt" else make_footage(name, DATA / "open", WORK)
-        rounds = [[run(videos) for run in runners.values()] for _ in range(arguments.repeats)]
-        seconds = [statistics.median(s for s, _ in runs) for runs in zip(*rounds, strict=True)]
-        cells = [f"{s:.1f} s, {frames:,} frames" for s, (_, frames) in zip(seconds, rounds[0], strict=True)]
-        row(name, *cells, f"{min(seconds[:-1]) / seconds[-1]:.2f}x")
-        fastest_s, fastest = min(zip(seconds, arguments.peers, strict=False))
-        figure(
-            f"indexing {rounds[0][-1][1]:,} frames of `{name}`{' with AVX2 alone' * arguments.avx2}",
-            seconds[-1],
-            fastest,
-            fastest_s,
-        )
-        if "plain-loop" in arguments.peers:
-            accuracy[name] = compare(WORK / "out-reelseek", WORK / "out-plain-loop", queries_for(name))
-    heading("videos", "mean cosine", "lowest cosine", "SumR", "SumR in float32")
-    for name, (mean, lowest, ours, theirs) in accuracy.items():
-        row(name, f"{mean:.4f}", f"{lowest:.4f}", f"{ours:.1f}", f"{theirs:.1f}")
+    accuracy, columns = {}, ("videos", "frames", "Reelseek", "fastest peer", "its time", "ratio")
+    with Table("indexing-bf16" if has_bf16() else "indexing-no-bf16", *columns) as table:
+        for name in arguments.sets:
+            videos = clips(arguments.every) if name == "msrvtt" else make_footage(name, DATA / "open", WORK)
+            rounds = [[run(videos) for run in runners.values()] for _ in range(arguments.repeats)]
+            print(f"seconds and frames of {', '.join(runners)}: {rounds}", file=sys.stderr)
+            *peers_s, ours_s = (statistics.median(s for s, _ in runs) for runs in zip(*rounds, strict=True))
+            peer_s, peer = min(zip(peers_s, arguments.peers, strict=True))
+            peer = peer.replace("-", " ") + (" (the only one run)" if len(peers_s) == 1 else "")
+            _, frames = rounds[0][-1]
+            table.row(f"`{name}`", f"{frames:,}", shown(ours_s), peer, shown(peer_s), ratio(peer_s, ours_s))
+            write_headline(name, frames, ours_s, peer, peer_s)
+            if "plain-loop" in arguments.peers:
+                accuracy[name] = compare(WORK / "out-reelseek", WORK / "out-plain-loop", queries_for(name))
+    if accuracy:
+        columns = "videos", "mean cosine", "lowest cosine", "SumR", "SumR from the plain loop's frames"
+        with Table("frames-bf16" if has_bf16() else "frames-no-bf16", *columns) as table:
+            for name, (mean, lowest, ours, theirs) in accuracy.items():
+                table.row(f"`{name}`", f"{mean:.4f}", f"{lowest:.4f}", f"{ours:.1f}", f"{theirs:.1f}")
 
 
 if __name__ == "__main__":

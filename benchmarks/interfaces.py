@@ -5,75 +5,82 @@ import subprocess
 
 import reelseek
 from accuracy import queries_for
-from measure import DATA, REELSEEK, WORK, describe_machine, heading, median_s, row, shown, timed
+from measure import DATA, REELSEEK, WORK, median_s, shown, timed
 from mixtures import repeated_charades
+from report import Table
 
 FILES = 10_000
 TEXT = "a dog catches a ball"
+LABELS = [DATA / "charades" / "queries.jsonl", "--query-features", DATA / "charades" / "queries.h5"]
 
 
-def both(label, index, arguments, call):
-    """The command starts cold each time; the Python call is warm."""
+def command_s(index, *arguments):
+    return timed(*REELSEEK, *arguments, "--index", index.path, "--json")[0]
+
+
+def both(job, index, arguments, call):
+    """Return the job's time as a command, which starts cold each time, and as a warm Python call."""
     call()
-    row(
-        label,
-        shown(median_s(lambda: timed(*REELSEEK, *arguments, "--index", index.path, "--json"))),
-        shown(median_s(call)),
-    )
+    return {job: median_s(lambda: command_s(index, *arguments)), f"{job}, in Python": median_s(call)}
 
 
-def time_reading(size, index, queries):
+def everyday_times(index, features, queries):
+    """Build the index, and return the time of that and of each job that reads it."""
     where, output = "duration_s > 30", index.path.parent / "results.jsonl"
-    both(f"status, {size}", index, ["status"], index.status)
-    both(f"search, {size}", index, ["search", TEXT], lambda: index.search(TEXT))
-    both(f"search --where, {size}", index, ["search", TEXT, "--where", where], lambda: index.search(TEXT, where=where))
-    arguments = ["retrieve", queries, "--output", output]
-    both(f"retrieve 542 sentences, {size}", index, arguments, lambda: index.retrieve_to(queries, output))
-
-
-def time_large_jobs(size, index, features, queries):
-    """Each once, as a command."""
-    retrieve, ray = ["retrieve", queries, "--output", index.path.parent / "results.jsonl"], ["--ray", "local"]
-    labels = [DATA / "charades" / "queries.jsonl", "--query-features", DATA / "charades" / "queries.h5"]
-    jobs = {
-        "evaluate retrieval": ["evaluate", "retrieval", *labels],
-        "ablate": ["ablate", *labels],
-        "explain": ["explain", TEXT, "--output", index.path.parent / "why.png"],
-        "retrieve --ray local": [*retrieve, *ray],
-        "retrieve --propagate": [*retrieve, "--propagate"],
-        "reprocess": ["reprocess"],
-        "reprocess --method": ["reprocess", "--method", "authors-charades"],
-        "reprocess --method --ray local": ["reprocess", "--method", "default", *ray],
+    filtered, retrieve = ["search", TEXT, "--where", where], ["retrieve", queries, "--output", output]
+    return {
+        "`index --features`": command_s(index, "index", "--features", features),
+        "`status`": median_s(lambda: command_s(index, "status")),
+        **both("`search`", index, ["search", TEXT], lambda: index.search(TEXT)),
+        **both("`search --where`", index, filtered, lambda: index.search(TEXT, where=where)),
+        **both("`retrieve` of 542 sentences", index, retrieve, lambda: index.retrieve_to(queries, output)),
+        "`evaluate retrieval` of 1,837 query vectors": command_s(index, "evaluate", "retrieval", *LABELS),
     }
-    for label, arguments in jobs.items():
-        row(f"{label}, {size}", f"{timed(*REELSEEK, *arguments, '--index', index.path, '--json')[0]:.3g} s", "")
-    seconds, _ = timed(*REELSEEK, "index", "--features", features, "--index", f"{index.path}-ray", *ray, "--json")
-    row(f"index --features --ray local, {size}", f"{seconds:.3g} s", "")
 
 
-def main():
-    describe_machine()
-    shutil.rmtree(work := WORK / "interfaces", ignore_errors=True)
-    (videos := work / "videos").mkdir(parents=True)
-    (queries := work / "queries.txt").write_text("\n".join(text for text, _ in queries_for("msrvtt")), encoding="utf-8")
-    heading("job", "command", "Python, warm")
-    row("--help", shown(median_s(lambda: subprocess.run([*REELSEEK, "--help"], capture_output=True, check=True))), "")
+def other_times(index, features, queries):
+    """Return the time of each of the other commands, from one run."""
+    retrieve, ray = ["retrieve", queries, "--output", index.path.parent / "results.jsonl"], ["--ray", "local"]
+    jobs = {
+        "`ablate` of 1,837 query vectors": ["ablate", *LABELS],
+        "`explain`, with its figure": ["explain", TEXT, "--output", index.path.parent / "why.png"],
+        "`retrieve --ray local`": [*retrieve, *ray],
+        "`retrieve --propagate`": [*retrieve, "--propagate"],
+        "`reprocess`, with nothing changed": ["reprocess"],
+        "`reprocess --method`": ["reprocess", "--method", "authors-charades"],
+        "`reprocess --method --ray local`": ["reprocess", "--method", "default", *ray],
+    }
+    times = {job: command_s(index, *arguments) for job, arguments in jobs.items()}
+    on_ray = reelseek.Index(f"{index.path}-ray")
+    return times | {"`index --features --ray local`": command_s(on_ray, "index", "--features", features, *ray)}
 
+
+def rerun_times(work):
+    (videos := work / "videos").mkdir()
     index, clip = reelseek.Index(work / "files"), shutil.copy(DATA / "formats" / "old_phone.3gp", videos / "0.3gp")
     index.add(videos)
     for number in range(1, FILES):
         (folder := videos / str(number // 100)).mkdir(exist_ok=True)
         shutil.copy(clip, folder / f"{number}.3gp")
     index.add(videos)
-    both(f"index again, {FILES:,} unchanged files", index, ["index", videos], lambda: index.add(videos))
+    return both(f"`index` of {FILES:,} unchanged files", index, ["index", videos], lambda: index.add(videos))
 
-    for copies in (1, 10):
-        index, features = reelseek.Index(work / f"index-{copies}"), repeated_charades(work / f"{copies}.h5", copies)
-        seconds, report = timed(*REELSEEK, "index", "--features", features, "--index", index.path, "--json")
-        size = f"{report['indexed']:,} videos"
-        row(f"index --features, {size}", f"{seconds:.3g} s", "")
-        time_reading(size, index, queries)
-        time_large_jobs(size, index, features, queries)
+
+def main():
+    shutil.rmtree(work := WORK / "interfaces", ignore_errors=True)
+    work.mkdir(parents=True)
+    (queries := work / "queries.txt").write_text("\n".join(text for text, _ in queries_for("msrvtt")), encoding="utf-8")
+    small, large = ((reelseek.Index(work / f"index-{n}"), repeated_charades(work / f"{n}.h5", n)) for n in (1, 10))
+    small_s, large_s = everyday_times(*small, queries), everyday_times(*large, queries)
+    with Table("commands-by-size", "job", "648 videos", "6,480 videos") as table:
+        for job in small_s:
+            table.row(job, shown(small_s[job]), shown(large_s[job]))
+
+    times = other_times(*small, queries) | rerun_times(work)
+    times["`--help`"] = median_s(lambda: subprocess.run([*REELSEEK, "--help"], capture_output=True, check=True))
+    with Table("commands-other", "job", "time") as table:
+        for job, seconds in times.items():
+            table.row(job, shown(seconds))
     shutil.rmtree(work)
 
 

@@ -1,4 +1,4 @@
-"""What the benchmarks share: where things lie, and how a command is timed and a table printed."""
+"""Time commands, print rows and name the machine, for every benchmark."""
 
 import json
 import os
@@ -12,12 +12,11 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "shared" / "data"
 WORK = Path(os.environ.get("REELSEEK_BENCHMARK_DIR", HERE / ".work"))
-FIGURES = WORK / "figures.json"
 REELSEEK = [sys.executable, "-m", "reelseek"]
 
 
 def timed(*command):
-    """Wall seconds from process start to exit, and the JSON value on the last line of its output."""
+    """Return the seconds from process start to exit, and the JSON value on the last line of its output."""
     began = time.perf_counter()
     result = subprocess.run([str(part) for part in command], capture_output=True, text=True)
     seconds = time.perf_counter() - began
@@ -26,8 +25,12 @@ def timed(*command):
     return seconds, json.loads(result.stdout.splitlines()[-1])
 
 
+def line(*cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
 def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(line(*cells), flush=True)
 
 
 def heading(*cells):
@@ -59,32 +62,33 @@ def usage():
     return {"cpu_s": time.process_time(), "megabytes": int(peak[1]) / 1024}
 
 
+def has_bf16():
+    import torch
+
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def gpu_name():
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+
+
 def machine():
     import torch
 
     from reelseek.parallel import usable_cores
 
-    cpu = torch.cpu.get_capabilities()
-    kind = "with bf16" if cpu.get("avx512_bf16") else "without bf16"
-    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    return f"{usable_cores()} cores of {cpu.get('cpu_name')} {kind}{gpu}"
+    cores = f"{usable_cores()} cores of {torch.cpu.get_capabilities().get('cpu_name')}"
+    if gpu := gpu_name():
+        return f"{cores} and {gpu}"
+    return f"{cores} {'with' if has_bf16() else 'without'} bf16"
 
 
-def describe_machine():
+def machine_and_torch():
     import torch
 
-    print(f"{machine()}; torch {torch.__version__}")
-
-
-def read_figures():
-    return json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
-
-
-def figure(job, ours_s, peer, peer_s):
-    """Keep a result for the table that `run.py` prints."""
-    WORK.mkdir(parents=True, exist_ok=True)
-    cells = [shown(ours_s), peer, shown(peer_s), f"{peer_s / ours_s:.3g}x", machine()]
-    FIGURES.write_text(json.dumps(read_figures() | {job: cells}))
+    return f"{machine()}, torch {torch.__version__}"
 
 
 def run_parts(about, *parts):
@@ -92,6 +96,5 @@ def run_parts(about, *parts):
     names = {part.__name__.removeprefix("time_"): part for part in parts}
     if not set(sys.argv[1:]) <= names.keys():
         sys.exit(f"{about}\nIts parts: {', '.join(names)}")
-    describe_machine()
     for name in sys.argv[1:] or names:
         names[name]()

@@ -1,4 +1,4 @@
-"""Any number of realistic videos, from the real embeddings of Charades-STA and MSR-VTT.
+"""Make any number of realistic videos from the real embeddings of Charades-STA and MSR-VTT.
 
 A video is a stretch of one real video, mixed with up to half of another. It is then moved as a whole, and frame by
 frame, by noise that has the covariance of the real frames. The queries are those collections' real sentences.
@@ -18,27 +18,20 @@ import reelseek
 from accuracy import queries_for
 from measure import DATA, WORK
 from reelseek.arrays import rescale
-from reelseek.database.root import latest_root
-from reelseek.database.snapshot import Snapshot
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
 from reelseek.indexing import job
+from stored import read_frames
 
 VIDEO_NOISE, FRAME_NOISE = 0.5, 0.2  # of the real frames' spread
 
 
-def snapshot(folder):
-    return Snapshot(str(folder), latest_root(str(folder)), cache_bytes=0)
-
-
 @cache
 def real_clips():
-    """MSR-VTT's frames, by video."""
+    """Return MSR-VTT's frames, by video."""
     if not (folder := WORK / "index-plain").exists():
         reelseek.Index(folder).add(DATA / "msrvtt" / "videos")
-    stored = snapshot(folder)
-    names = dict(zip(*stored.videos.select(["video_key", "video_id"]).to_pydict().values(), strict=True))
-    return {names[key]: frames for key, _, frames in stored.frames(list(names))}
+    return read_frames(folder)
 
 
 @cache
@@ -55,7 +48,7 @@ def _noise():
 
 
 def video(number, length):
-    """The same number always gives the same video. A short source is played again from its start."""
+    """Return the frames of the video with this number, which are always the same. A short source repeats."""
     rng, videos, noise = np.random.default_rng(number), real_videos(), _noise()
     first, second = (
         (source := videos[rng.integers(len(videos))])[(rng.integers(len(source)) + np.arange(length)) % len(source)]
@@ -67,7 +60,7 @@ def video(number, length):
 
 
 def lengths(frames):
-    """Of videos from 10 s to 5 min, evenly spread on a log scale, that have about so many frames in all."""
+    """Return lengths from 10 s to 5 min, evenly spread on a log scale, that add up to about so many frames."""
     seconds = np.exp(np.random.default_rng(0).uniform(np.log(10), np.log(300), frames // 10)).round().astype(int)
     return seconds[: seconds.cumsum().searchsorted(frames) + 1].tolist()
 
@@ -82,7 +75,7 @@ def write_features(file, videos):
 
 @contextmanager
 def as_from_video():
-    """Features are stored as float32. Within this, an index takes the float16 that video would give it."""
+    """Make an index store features as float16, as it does the frames of video, and not as float32."""
     choose, fit = job.choose_settings, job.fit_features
 
     def chosen(root, *rest):
@@ -97,7 +90,7 @@ def as_from_video():
 
 
 def index_of(moments):
-    """An index with about so many moments, made by one ordinary run and kept for the next benchmark."""
+    """Return an index with about so many moments, made by one ordinary run and kept for the next benchmark."""
     index = reelseek.Index(WORK / f"index-mixtures-{moments}")
     if not (done := index.path / "done").exists():
         videos = ((number, video(number, length)) for number, length in enumerate(lengths(moments)))
@@ -111,7 +104,7 @@ def index_of(moments):
 
 
 def repeated_charades(file, copies):
-    """Real embeddings, disturbed a little so that no two videos are the same."""
+    """Write copies of Charades-STA's embeddings, disturbed a little so that no two videos are the same."""
     rng = np.random.default_rng(0)
     with h5py.File(DATA / "charades" / "videos.h5") as source, h5py.File(file, "w") as target:
         target.attrs.update(source.attrs)
@@ -130,7 +123,7 @@ def sentences():
 
 
 def query_vectors():
-    """Of `sentences`, as the default method encodes them."""
+    """Return the vectors of `sentences`, as the default method encodes them."""
     if not (file := WORK / "query-vectors.npy").exists():
         np.save(file, TextEncoder(find_model("clip-b32")).encode(sentences(), "a video of")[0])
     return np.load(file)

@@ -1,4 +1,4 @@
-"""Encoding sentences, and a search from a cold start, against open_clip."""
+"""Time the encoding of sentences, and a search from a cold start, against open_clip."""
 
 import os
 import sys
@@ -9,18 +9,20 @@ import open_clip
 import torch
 
 import mixtures
-from measure import HERE, REELSEEK, WORK, clocked, figure, heading, median_s, row, run_parts, shown, timed
+from measure import HERE, REELSEEK, WORK, clocked, median_s, run_parts, shown, timed
 from reelseek.arrays import rescale
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
 from reelseek.method.settings import METHODS
+from report import Table, headline, ratio
+from stored import read_moments
 
 SENTENCES, PEER_BATCH = 1000, 64
 TEXT = "a dog catches a ball"
 
 
 def time_encoding():
-    """Both sides tokenise, and neither loads its model on the clock."""
+    """Time encoding. Both sides tokenise, and neither loads its model on the clock."""
     model, texts, prefix = find_model("clip-b32"), mixtures.sentences()[:SENTENCES], METHODS["default"].prefix
     encoder, frames = TextEncoder(model, on_cpu=True), np.concatenate(mixtures.real_videos())
     network, tokenizer = open_clip.create_model(model.open_clip_name).eval(), open_clip.get_tokenizer("ViT-B-32")
@@ -32,30 +34,34 @@ def time_encoding():
 
     stock(texts[:PEER_BATCH]), encoder.encode(texts[:PEER_BATCH])
     (plain_s, plain), (prefixed_s, prefixed) = clocked(stock, texts), clocked(stock, [f"{prefix} {t}" for t in texts])
-    heading(f"{SENTENCES:,} sentences", "open_clip", "Reelseek", "largest difference", "the same top 10 frames")
     cases = {"once each": (None, plain_s, plain)}
     cases["with and without the prefix"] = (prefix, plain_s + prefixed_s, rescale(plain + prefixed))
-    for name, (before, theirs_s, theirs) in cases.items():
-        ours_s, (ours, _) = clocked(encoder.encode, texts, before)
-        same = np.equal(*(np.sort(np.argsort(vectors @ frames.T)[:, -10:]) for vectors in (ours, theirs))).all(axis=1)
-        row(name, shown(theirs_s), shown(ours_s), f"{np.abs(ours - theirs).max():.0e}", f"{same.mean():.1%}")
-        figure(f"encoding 1,000 sentences {name}", ours_s, "open_clip's `encode_text`", theirs_s)
+    with Table("sentences", "1,000 sentences", "open_clip", "Reelseek", "ratio", "the same top 10 frames") as table:
+        for name, (before, theirs_s, theirs) in cases.items():
+            ours_s, (ours, _) = clocked(encoder.encode, texts, before)
+            tops = (np.sort(np.argsort(vectors @ frames.T)[:, -10:]) for vectors in (ours, theirs))
+            same = np.equal(*tops).all(axis=1)
+            table.row(name, shown(theirs_s), shown(ours_s), ratio(theirs_s, ours_s), f"{same.mean():.1%}")
+
+
+def cold_times(index):
+    """Return our time and a plain script's. The script is kept off the network, which would only slow it."""
+    np.save(file := WORK / "vectors.npy", read_moments(index)[1])
+    with patch.dict(os.environ, HF_HUB_OFFLINE="1"):
+        theirs = median_s(lambda: timed(sys.executable, HERE / "peers" / "run_plain_search.py", file, TEXT), 5)
+    ours = median_s(lambda: timed(*REELSEEK, "search", TEXT, "--index", index, "--json"), 5)
+    file.unlink()
+    return ours, theirs
 
 
 def time_cold():
-    """The script is kept off the network, which would only slow it."""
     mixtures.real_videos()
-    heading("moments", "a plain script", "reelseek search")
-    for name, index in {"8,666": WORK / "index-plain", "1 million": mixtures.index_of(1_000_000).path}.items():
-        shards = mixtures.snapshot(index).moments.shards()
-        np.save(file := WORK / "vectors.npy", np.concatenate([shard.moments for shard in shards], dtype=np.float32))
-        script = [sys.executable, HERE / "peers" / "run_plain_search.py", file, TEXT]
-        with patch.dict(os.environ, HF_HUB_OFFLINE="1"):
-            theirs = median_s(lambda script=script: timed(*script), 5)
-        ours = median_s(lambda index=index: timed(*REELSEEK, "search", TEXT, "--index", index, "--json"), 5)
-        row(name, shown(theirs), shown(ours))
-        figure(f"a cold `reelseek search`, {name} moments", ours, "a script with open_clip and NumPy", theirs)
-        file.unlink()
+    times = {"8,666": cold_times(WORK / "index-plain"), "1 million": cold_times(mixtures.index_of(1_000_000).path)}
+    with Table("cold-search", "moments", "a plain script", "`reelseek search`", "ratio") as table:
+        for moments, (ours, theirs) in times.items():
+            table.row(moments, shown(theirs), shown(ours), ratio(theirs, ours))
+    ours, theirs = times["8,666"]
+    headline("headline-cold", "`reelseek search` from a cold start", ours, "a script with open_clip", theirs)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import h5py
 import numpy as np
 
 import reelseek
-from measure import DATA, WORK, describe_machine, folder_bytes, heading, row, timed, usage
+from measure import DATA, WORK, folder_bytes, timed, usage
 from reelseek.database import upkeep
+from report import Table
 
 FRAMES = 16  # per video, as in MSR-VTT
 RERUNS = 200
@@ -41,14 +42,14 @@ def drive(videos, folder):
 
 
 def time_driver(work):
-    heading("videos", "whole run", "of which commits", "and upkeep", "driver's CPU", "per video", "driver's memory")
-    for count in (10_000, 100_000):
-        for number in range(count):
-            (folder := work / f"videos-{count}" / str(number // 1000)).mkdir(parents=True, exist_ok=True)
-            (folder / f"{number}.mp4").write_bytes(b"x")
-        seconds, spent = timed(sys.executable, __file__, "drive", folder.parent, work / f"index-{count}")
-        times = (f"{each:.1f} s" for each in (seconds, spent["commit"], spent["upkeep"], spent["cpu_s"]))
-        row(f"{count:,}", *times, f"{spent['cpu_s'] / count * 1000:.2f} ms", f"{spent['megabytes']:.0f} MB")
+    with Table("driver", "videos", "whole run", "driver's CPU time", "per video", "driver's peak memory") as table:
+        for count in (10_000, 100_000):
+            for number in range(count):
+                (folder := work / f"videos-{count}" / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+                (folder / f"{number}.mp4").write_bytes(b"x")
+            seconds, spent = timed(sys.executable, __file__, "drive", folder.parent, work / f"index-{count}")
+            times = f"{seconds:.1f} s", f"{spent['cpu_s']:.1f} s", f"{spent['cpu_s'] / count * 1000:.2f} ms"
+            table.row(f"{count:,}", *times, f"{spent['megabytes']:.0f} MB")
 
 
 def megabytes(index):
@@ -56,7 +57,7 @@ def megabytes(index):
 
 
 def measure_reruns(work):
-    """Half of the runs add a file, and half change one."""
+    """Measure an index after many runs, of which half add a file and half change one."""
     with h5py.File(DATA / "charades" / "videos.h5") as source:
         arrays = [source[name][:] for name in source]
     (folder := work / "features").mkdir()
@@ -64,20 +65,17 @@ def measure_reruns(work):
     for number, array in enumerate(arrays[RERUNS:]):
         np.save(folder / f"{number}.npy", array)
     index.add(features=folder)
-    began = time.perf_counter()
     for number, array in enumerate(arrays[:RERUNS]):
         np.save(folder / (f"{number}.npy" if number % 2 else f"new-{number}.npy"), array)
         assert index.add(features=folder).indexed == 1
-    each_s, before, upkeep.KEEP_S = (time.perf_counter() - began) / RERUNS, megabytes(index), 0
+    before, upkeep.KEEP_S = megabytes(index), 0
     index.add(features=folder)
     fresh.add(features=folder)
-    heading("one-file runs", "each", "with old versions", "once they expire", "a fresh index", "ratio")
-    sizes = before, megabytes(index), megabytes(fresh)
-    row(RERUNS, f"{each_s:.2f} s", *(f"{size:.1f} MB" for size in sizes), f"{sizes[1] / sizes[2]:.2f}")
+    with Table("reruns", "one-file runs", "with old versions", "once they expire", "a fresh index") as table:
+        table.row(RERUNS, *(f"{size:.1f} MB" for size in (before, megabytes(index), megabytes(fresh))))
 
 
 def main():
-    describe_machine()
     shutil.rmtree(work := WORK / "scale", ignore_errors=True)
     work.mkdir(parents=True)
     measure_reruns(work)

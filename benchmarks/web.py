@@ -27,8 +27,9 @@ from PIL import Image
 
 import reelseek
 from footage import STYLES, enlarge
-from measure import DATA, REELSEEK, WORK, clocked, describe_machine, heading, row, timed
+from measure import DATA, REELSEEK, WORK, clocked, timed
 from reelseek.export.results import Hit, Moment
+from report import Table, print_only
 
 FOLDER = WORK / "web"
 CLIENTS = 32
@@ -38,12 +39,12 @@ NUMBERS = count(10_000)
 
 
 def new_queries(how_many):
-    """None comes twice, since the server keeps recent sentences' vectors and Python does not."""
+    """Return sentences that never come twice, since the server caches their vectors and Python does not."""
     return [f"{SUBJECTS[n % len(SUBJECTS)]} {PLACES[n % len(PLACES)]} {n}" for n in islice(NUMBERS, how_many)]
 
 
 class Client:
-    """One kept-alive connection, by the standard library's client, whose own cost is small."""
+    """Make requests over one kept-alive connection, with the standard library's client, whose own cost is small."""
 
     def __init__(self, link):
         self._connection = http.client.HTTPConnection(urlsplit(link).netloc, timeout=120)
@@ -75,8 +76,8 @@ def seconds_of(call, *given, **options):
     return clocked(call, *given, **options)[0]
 
 
-def ms(seconds, share=0.5):
-    return f"{sorted(seconds)[int(share * (len(seconds) - 1))] * 1000:.1f} ms"
+def median_ms(seconds):
+    return f"{statistics.median(seconds) * 1000:.1f} ms"
 
 
 def indexed(name, sources):
@@ -85,77 +86,84 @@ def indexed(name, sources):
     return index
 
 
+def search_times(index, url, top_k):
+    """Return the median time of a search in Python and over HTTP. The two take turns, in blocks."""
+    python, served = [], []
+    for _ in range(6):
+        python += [seconds_of(index.search, query, top_k=top_k) for query in new_queries(20)][4:]
+        client = Client(url)
+        served += [seconds_of(client.ask, "search", q=query, top_k=top_k) for query in new_queries(20)][4:]
+    return median_ms(python), median_ms(served)
+
+
 def time_overhead(indexes):
-    """The two take turns, in blocks."""
-    heading("warm search", "top_k", "Python", "HTTP", "added", "allowed")
-    for index in indexes:
-        with serving(index) as (url, _):
-            index.search("a dog")
-            for top_k in (10, 100):
-                python, served = [], []
-                for _ in range(6):
-                    python += [seconds_of(index.search, query, top_k=top_k) for query in new_queries(20)][4:]
-                    client = Client(url)
-                    served += [seconds_of(client.ask, "search", q=query, top_k=top_k) for query in new_queries(20)][4:]
-                base = statistics.median(python)
-                added, allowed = [statistics.median(served) - base], [max(0.2 * base, 0.005)]
-                row(f"{index.status().videos:,} videos", top_k, ms(python), ms(served), ms(added), ms(allowed))
+    with Table("web-search", "warm search", "videos", "Python", "HTTP") as table:
+        for index in indexes:
+            with serving(index) as (url, _):
+                index.search("a dog")
+                for top_k in (10, 100):
+                    table.row(f"top {top_k}", f"{index.status().videos:,}", *search_times(index, url, top_k))
 
 
 def time_images(index):
-    heading("image query", "command, cold", "Python, warm", "upload, warm")
     with av.open(DATA / "open" / "big_buck_bunny.mp4") as video:
         picture = next(frame for frame in video.decode(video=0) if frame.time > 10).to_image()
-    with serving(index) as (url, _):
+    with serving(index) as (url, _), Table("web-images", "image query", "a cold command", "Python", "upload") as table:
         for size in ((640, 360), (8000, 6000)):
             picture.resize(size, Image.Resampling.BICUBIC).save(file := FOLDER / "query.jpg", quality=92)
             cold, _ = timed(*REELSEEK, "search", "--image", file, "--index", index.path, "--json")
             python = [seconds_of(index.search, image=file) for _ in range(6)][1:]
             upload = partial(Client(url).ask, "search", file.read_bytes())
-            row("{}x{} JPEG".format(*size), f"{cold:.1f} s", ms(python), ms([seconds_of(upload) for _ in range(6)][1:]))
+            uploads = [seconds_of(upload) for _ in range(6)][1:]
+            table.row("{}x{} JPEG".format(*size), f"{cold:.1f} s", median_ms(python), median_ms(uploads))
+
+
+def export_time(index, video, length_s):
+    """Return the time to export the video's last seconds. Each export starts a decoder process, as a command does."""
+    moment = Moment(max(video["duration_s"] - length_s, 0), video["duration_s"], 0)
+    hit = Hit(os.path.basename(video["uri"]), video["uri"], 0, None, [moment])
+    seconds, (clip,) = clocked(index.export_clips, [hit], FOLDER / "clips")
+    if clip.error:
+        sys.exit(f"{video['uri']}: {clip.error}")
+    return f"{seconds:.2f} s"
 
 
 def time_clips(quick):
-    """Each export starts its own decoder process, as a command does."""
-    sources = [
-        DATA / "open" / "cars.mp4",
-        DATA / "formats" / "mpeg2_pal.mxf",
-        DATA / "formats" / "hevc_hlg_edit_list.mp4",
-    ]
+    sources = {
+        DATA / "open" / "cars.mp4": "H.264, 768x432",
+        DATA / "formats" / "mpeg2_pal.mxf": "MPEG-2 in MXF, PAL",
+        DATA / "formats" / "hevc_hlg_edit_list.mp4": "HDR HEVC, 1080x1920",
+    }
     if not quick:
-        sources += [DATA / "formats" / "six_minutes_1080p.mp4", large := FOLDER / "bunny_1080p.mp4"]
-        if not large.exists():
+        if not (large := FOLDER / "bunny_1080p.mp4").exists():
             enlarge(DATA / "open" / "big_buck_bunny.mp4", FOLDER / "unfinished.mp4", STYLES["1080p-recorder"])
             (FOLDER / "unfinished.mp4").rename(large)
+        sources[large] = "H.264, 1080p"
+        sources[DATA / "formats" / "six_minutes_1080p.mp4"] = "1080p, six minutes long"
     index = indexed("index-quick-clips" if quick else "index-clips", sources)
-    heading("video", "clip", "export", "times real time", "a part for the page")
-    with serving(index) as (url, _):
-        videos = Client(url).ask("videos")["videos"]
-        Client(url).ask(f"videos/{videos[0]['id']}/playing")
-        for video in videos:
-            name, duration_s = os.path.basename(video["uri"]), video["duration_s"]
-            part_s = seconds_of(Client(url).ask, f"videos/{video['id']}/parts/{int(duration_s / 2 / 3.2)}")
-            for length_s in (2, 30) if duration_s >= 29.9 and not quick else (2,):
-                moment = Moment(max(duration_s - length_s, 0), duration_s, 0)
-                began = time.perf_counter()
-                (clip,) = index.export_clips([Hit(name, video["uri"], 0, None, [moment])], FOLDER / "clips")
-                took_s = time.perf_counter() - began
-                if clip.error:
-                    sys.exit(f"{name}: {clip.error}")
-                label, speed = f"{name}, {video['width']}x{video['height']}", f"{length_s / took_s:.1f}x"
-                row(label, f"its last {length_s} s", f"{took_s:.2f} s", speed, f"{part_s:.2f} s")
+    labels = {file.name: label for file, label in sources.items()}
+    with serving(index) as (url, _), Table("clips", "video", "a clip of 2 s", "a 3.2 s part for the page") as table:
+        listed = Client(url).ask("videos")["videos"]
+        Client(url).ask(f"videos/{listed[0]['id']}/playing")
+        videos = {labels[os.path.basename(video["uri"])]: video for video in listed}
+        for label, video in videos.items():
+            part_s = seconds_of(Client(url).ask, f"videos/{video['id']}/parts/{int(video['duration_s'] / 2 / 3.2)}")
+            table.row(label, export_time(index, video, 2), f"{part_s:.2f} s")
+    with Table("long-clips", "video", "a clip of 30 s") as table:
+        for label, video in videos.items():
+            if video["duration_s"] >= 29.9 and not quick:
+                table.row(label, export_time(index, video, 30))
     shutil.rmtree(FOLDER / "clips")
 
 
 def time_thumbnails(index):
-    heading("thumbnails", "median", "95th percentile")
-    with serving(index) as (url, _), ThreadPoolExecutor(6) as pool:
+    with serving(index) as (url, _), ThreadPoolExecutor(6) as pool, Table("thumbnails", "request", "time") as table:
         ids, stop = [video["id"] for video in Client(url).ask("videos", limit=40)["videos"]], threading.Event()
 
         def measure(label, calls):
             client = Client(url)
             seconds = [seconds_of(client.ask, path, **parameters) for path, parameters in calls]
-            row(label, ms(seconds), ms(seconds, 0.95))
+            table.row(label, median_ms(seconds))
 
         def pester(seed):
             client, rng = Client(url), random.Random(seed)
@@ -163,7 +171,7 @@ def time_thumbnails(index):
                 client.ask(f"videos/{rng.choice(ids)}/thumbnail", at=rng.uniform(0, 10))
 
         searches = [("search", {"q": query}) for query in new_queries(80)]
-        for label in ("one that is made", "one from the cache"):
+        for label in ("a new thumbnail", "a thumbnail from the cache"):
             measure(label, [(f"videos/{id}/thumbnail", {"at": 5}) for id in ids])
         measure("a search, alone", searches[:40])
         jobs = [pool.submit(pester, seed) for seed in range(6)]
@@ -177,7 +185,7 @@ def time_thumbnails(index):
 
 
 def load(original, spare, seconds):
-    """Each client does what the page does. The job adds and removes videos, so that commits never stop."""
+    """Let each client do what the page does, while a job adds and removes videos so that commits never stop."""
     shutil.rmtree(FOLDER / "index-load", ignore_errors=True)
     index = reelseek.Index(shutil.copytree(original.path, FOLDER / "index-load"))
     stop, errors, commits, latencies, answered = threading.Event(), [], set(), [], []
@@ -219,11 +227,12 @@ def load(original, spare, seconds):
             stop.set()
         for job in jobs:
             job.result()
-    heading("load", "requests", "errors", "commits seen", "search: median, 95th", "MB with decoders, at each sixth")
-    waits, sizes = f"{ms(latencies)}, {ms(latencies, 0.95)}", ", ".join(f"{size / 1e6:,.0f}" for size in memory)
-    row(f"{CLIENTS} clients for {seconds:g} s", f"{sum(answered):,}", len(errors), len(commits), waits, sizes)
     if errors or len(commits) < 2:
         sys.exit(f"the load test failed: {Counter(errors).most_common(5) or 'no commit came during it'}")
+    first, *later = (size / 1e6 for size in memory)
+    sizes = f"{first:,.0f} MB", f"{min(later):,.0f} to {max(later):,.0f} MB"
+    with Table("web-load", "requests", "commits seen", "a search", "memory after 10 s", "memory after that") as table:
+        table.row(f"{sum(answered):,}", len(commits), f"{statistics.median(latencies):.1f} s", *sizes)
 
 
 def main():
@@ -237,7 +246,8 @@ def main():
     if unknown := set(arguments.parts) - set(names):
         parser.error(f"no such part: {', '.join(unknown)}")
     FOLDER.mkdir(parents=True, exist_ok=True)
-    describe_machine()
+    if arguments.quick or arguments.index or arguments.load_s != parser.get_default("load_s"):
+        print_only()
     clips = sorted((DATA / "msrvtt" / "videos").glob("*.mp4"))
     small = cache(partial(indexed, "index-small", clips[:12]))
     large = small if arguments.quick else cache(partial(indexed, "index-large", clips[:-40]))
