@@ -20,10 +20,11 @@ from safetensors.torch import save_file
 from reelseek.demo import RATE, make_footage
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
-from reelseek.execution.local import LocalRunner
+from reelseek.execution.executor import Sampling
+from reelseek.execution.local import LocalExecutor
 from reelseek.execution.pipeline import encoder_threads
 from reelseek.method.settings import METHODS
-from reelseek.method.video import Recipe
+from reelseek.method.video import Recipe, embed_video
 from reelseek.parallel import usable_cores
 from reelseek.sources.scan import list_sources
 from report import Table
@@ -79,21 +80,49 @@ def with_loader(entries, network, preprocess):
     return done / (time.perf_counter() - began)
 
 
+class Tower:
+    def __init__(self, model):
+        self.model = model
+
+    def framing(self):
+        return self.model.framing
+
+    def load(self):
+        self.encoder = ImageEncoder(self.model)
+        self.batch_size, self.device = self.encoder.batch_size, str(self.encoder.hardware.device)
+        return self
+
+    def encode(self, pixels):
+        return self.encoder.encode(pixels).astype(np.float16)
+
+
+class Folding:
+    """Does indexing's arithmetic, and stores nothing."""
+
+    def load(self):
+        self.recipe = Recipe(METHODS["default"])
+
+    def run(self, batch):
+        for video in batch:
+            embed_video(video.times_s, video.vectors[0], video.decoded.duration_s, self.recipe)
+        return len(batch)
+
+
 def with_reelseek(entries, model):
     """Its decoders start while its model loads, so the frames that are waiting by then are not counted."""
     began, left = None, len(entries)
-    with closing(LocalRunner(entries, model, 1, Recipe(METHODS["default"]), "float16")) as runner:
+    with closing(LocalExecutor().start_decoding(Sampling(1, (Tower(model),)), entries, Folding())) as job:
         while left:
-            left -= len(runner.collect())
-            if began is None and runner.frames_encoded >= 768:
-                began, before = time.perf_counter(), runner.frames_encoded
-        return (runner.frames_encoded - before) / (time.perf_counter() - began)
+            left -= sum(job.collect())
+            if began is None and job.frames_encoded >= 768:
+                began, before = time.perf_counter(), job.frames_encoded
+        return (job.frames_encoded - before) / (time.perf_counter() - began)
 
 
 def tower_alone(model):
     encoder = ImageEncoder(model)
     batch = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, 224, 224, 3), np.uint8)
-    with ThreadPoolExecutor(encoder_threads(encoder, usable_cores())) as pool:
+    with ThreadPoolExecutor(encoder_threads(str(encoder.hardware.device), usable_cores())) as pool:
         list(pool.map(encoder.encode, [batch] * 12))
         began = time.perf_counter()
         return sum(map(len, pool.map(encoder.encode, [batch] * 200))) / (time.perf_counter() - began)

@@ -1,4 +1,4 @@
-"""What one driver sustains, and how an index grows over many small runs. No peer is involved."""
+"""Measure what one driver sustains, and how an index grows over many small runs. No peer is involved."""
 
 import json
 import shutil
@@ -18,24 +18,27 @@ RERUNS = 200
 
 
 def drive(videos, folder):
-    """The real driver, actors, folding tasks and commits. Only the actors' pipeline is replaced, by an instant one."""
+    """Run the real driver, actors, tasks and commits. Only the actors' pipeline is replaced, by an instant one."""
     import ray
 
     from reelseek.decoding.messages import DecodeResult
-    from reelseek.execution.ray import encoder, encoding
+    from reelseek.execution.ray import decoding, pipeline_actor
 
-    class Instant(encoder.Encoder):
+    class Instant(pipeline_actor.PipelineActor):
+        def start(self, worker):
+            return pipeline_actor.Update(room=500)
+
         def exchange(self, pieces):
             vectors = np.random.default_rng().standard_normal((FRAMES, 512), np.float32).astype(np.float16)
             for piece in pieces:
                 decoded = DecodeResult(piece.entry.uri, duration_s=FRAMES)
-                self.finish(piece, decoded, [(np.arange(FRAMES, dtype=float), vectors.copy())])
-            time.sleep(encoder.TURN_S)
-            turn, vectors, self._turn, self._vectors = self._turn, self._vectors, encoder.Turn(), []
-            turn.room = 500
-            return turn, vectors
+                self.finish(piece, decoded, (np.arange(FRAMES, dtype=float), vectors.copy()))
+            time.sleep(pipeline_actor.UPDATE_S)
+            update, vectors, self._update, self._vectors = self._update, self._vectors, pipeline_actor.Update(), []
+            update.room = 500
+            return update, vectors
 
-    encoding._ENCODER = ray.remote(Instant)
+    decoding._ACTOR = ray.remote(Instant)
     index = reelseek.Index(folder)
     assert index.add(videos, method="frame-max", ray="local").failed == 0
     print(json.dumps(usage() | index.status().runs[0].stages_s))

@@ -1,3 +1,5 @@
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 
 import reelseek
+from encoding import collect
 from reelseek.execution.opening import open_executor
 from reelseek.execution.ray import actors
 
@@ -22,6 +25,26 @@ def test_closing_an_executor_frees_the_threads_that_wait_on_it(cluster):
         threading.Timer(0.5, executor.close).start()
         with pytest.raises(reelseek.ReelseekError, match="stopped"):
             waiting.result()
+
+
+def test_an_item_that_kills_its_workers_takes_no_other_along(cluster):
+    class Doubler:
+        loads = 0
+
+        def load(self):
+            self.loads += 1
+
+        def run(self, batch):
+            if 7 in batch:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return [(item, 2 * item * self.loads) for item in batch]
+
+        def give_up(self, item, reason):
+            return [(item, reason)]
+
+    with open_executor(cluster.address) as executor:
+        results = collect(executor.start(Doubler(), range(24)), 24)
+    assert dict(results) == {item: 2 * item for item in range(24)} | {7: "the worker that held it died 4 times"}
 
 
 def test_a_new_index_of_only_bad_features_records_them(cluster, tmp_path):
