@@ -17,7 +17,7 @@ from lancedb.index import IvfPq, IvfRq
 import mixtures
 import reelseek
 from measure import REELSEEK, WORK, clocked, folder_bytes, heading, median_s, row, run_parts, shown, timed
-from reelseek.tracks.picture import vector_index
+from reelseek.database import vector_index
 from report import Table, headline, ratio
 from stored import matrix, open_tables, read_moments
 

@@ -10,14 +10,48 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reelseek.database.root import latest_root
+from reelseek.database.root import TableVersion, latest_root
 from reelseek.database.snapshot import Snapshot
+from reelseek.database.tables import open_table
+from reelseek.tracks.picture.reader import PictureReader
+from reelseek.tracks.registry import load_primary
 
 COMMAND = [sys.executable, "-m", "reelseek"]
 
 
+# The start of a script that is killed just after its n-th change to the disk, where n is its first argument.
+KILLED_AFTER = """
+import os, signal, sys
+import lance, reelseek
+left = int(sys.argv[1])
+def fatal(function):
+    def wrapped(*arguments, **options):
+        global left
+        result = function(*arguments, **options)
+        left -= 1
+        if not left:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+    return wrapped
+from lance.dataset import MergeInsertBuilder
+from reelseek.database import root
+writes = [(lance.LanceFragment, "create"), (lance.LanceDataset, "commit"), (lance.LanceDataset, "delete")]
+for owner, name in [*writes, (MergeInsertBuilder, "execute"), (root, "create_object")]:
+    setattr(owner, name, fatal(getattr(owner, name)))
+"""
+
+
 def snapshot(index):
-    return Snapshot(str(index.path), latest_root(str(index.path)))
+    """The picture's reader for the latest commit, with that commit's `root` and `videos`, and all of its `tables`."""
+    seen = Snapshot(folder := str(index.path), root := latest_root(folder))
+    reader = PictureReader(load_primary(root.tracks["picture"].settings), seen.tracks["picture"])
+    tables = [
+        {name: TableVersion(name, v) for name, v in root.catalog.items()},
+        *(t.tables for t in root.tracks.values()),
+    ]
+    reader.root, reader.videos = root, seen.videos
+    reader.tables = {role: open_table(folder, table) for some in tables for role, table in some.items()}
+    return reader
 
 
 def searchable(index):

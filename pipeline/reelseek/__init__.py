@@ -5,13 +5,13 @@ if TYPE_CHECKING:
     from typing import Any
 
     from reelseek.api import Index
-    from reelseek.database.status import Status
     from reelseek.errors import DamagedIndexError, IndexBusyError, QueryCutWarning, ReelseekError, UsageError
     from reelseek.export.results import Clip, Hit
     from reelseek.grounding.batch.job import ground
     from reelseek.grounding.scoring.evaluation import evaluate_grounding
     from reelseek.grounding.scoring.selection import select
     from reelseek.indexing.report import Report
+    from reelseek.indexing.status import Status
     from reelseek.method.settings import Method
 
     GroundedHit = Hit

@@ -1,9 +1,8 @@
 """Offer an index to Python programs, and through them to the command."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
@@ -14,18 +13,18 @@ from reelseek.arrays import Floats
 from reelseek.database.damage import reporting_damage
 from reelseek.database.root import Root
 from reelseek.database.snapshot import Snapshot
-from reelseek.database.status import Status, read_status
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import UsageError
 from reelseek.evaluation.collection import Collection
+from reelseek.execution.opening import open_executor
 from reelseek.export.result_files import WRITERS, Retrieved, check_output, write_results
 from reelseek.export.results import Clip, Hit, result_schema
-from reelseek.indexing.job import index_sources
-from reelseek.indexing.options import Options
 from reelseek.indexing.removal import Action, remove_videos
 from reelseek.indexing.report import Report
-from reelseek.indexing.reprocess import rehearse, reprocess
+from reelseek.indexing.reprocess import reprocess
 from reelseek.indexing.run import IndexRun
+from reelseek.indexing.status import Status, read_status
+from reelseek.indexing.update import Options, index_sources
 from reelseek.indexing.verification import Verification, verify
 from reelseek.method.settings import Method, load_method
 from reelseek.progress import Progress, silent
@@ -35,6 +34,7 @@ from reelseek.sources.entries import locate
 from reelseek.storage.addresses import Location, is_remote
 from reelseek.storage.clients import check_reachable
 from reelseek.tracks.search import SearchOptions
+from reelseek.tracks.track import TrackOptions
 
 if TYPE_CHECKING:
     from reelseek.evaluation.ablation import Ablation, Choice, Choices
@@ -45,6 +45,18 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class RunKeywords(TypedDict, total=False):
+    model: Location | None
+    fps: float | None
+    method: Location | Method | None
+    with_tracks: str | Sequence[str]  # to add to the index, or "all"
+    without_tracks: str | Sequence[str]  # to drop from it
+    retry_failed: bool
+    dry_run: bool
+    ray: str | None
+    progress: Progress
 
 
 class EvaluationKeywords(TypedDict, total=False):
@@ -94,14 +106,8 @@ class Index:
         self,
         *sources: Location | Iterable[Location],
         features: Location | Iterable[Location] | None = None,
-        model: Location | None = None,
-        fps: float | None = None,
-        method: Location | Method | None = None,
         exclude: str | Sequence[str] = (),
-        retry_failed: bool = False,
-        dry_run: bool = False,
-        ray: str | None = None,
-        progress: Progress = silent,
+        **options: Unpack[RunKeywords],
     ) -> Report:
         """Bring the index up to date with files, folders, globs and manifests, or with ready-made `features`.
 
@@ -110,35 +116,20 @@ class Index:
         """
         if bool(sources) == (features is not None):
             raise UsageError("give either sources of video or features, and not both")
-        options = replace(
-            _options(model, fps, method, retry_failed),
-            features=features is not None,
-            exclude=[exclude] if isinstance(exclude, str) else list(exclude),
-        )
-        run = IndexRun(self._folder, "index", ray, progress)
-        return index_sources(run, _flatten(sources if features is None else [features]), options, dry_run)
+        given = _flatten(sources if features is None else [features])
+        with self._run("index", **options) as (run, asked):
+            return index_sources(run, given, features is not None, _names(exclude), asked)
 
     @_reporting_damage
-    def reprocess(
-        self,
-        *,
-        model: Location | None = None,
-        fps: float | None = None,
-        method: Location | Method | None = None,
-        retry_failed: bool = False,
-        drop_unreadable: bool = False,
-        dry_run: bool = False,
-        ray: str | None = None,
-        progress: Progress = silent,
-    ) -> Report:
+    def reprocess(self, *, drop_unreadable: bool = False, **options: Unpack[RunKeywords]) -> Report:
         """Scan the recorded sources again, and rebuild the index if `model`, `fps` or `method` is new.
 
         Searches use the old settings until every video has been made again. With `drop_unreadable` the index switches
         even if some could not be, and lists those as failed.
         """
-        options, run = _options(model, fps, method, retry_failed), IndexRun(self._folder, "reprocess", ray, progress)
-        root = self._root()
-        return rehearse(run, root, options, drop_unreadable) if dry_run else reprocess(run, options, drop_unreadable)
+        with self._run("reprocess", **options) as (run, asked):
+            self._root()
+            return reprocess(run, asked, drop_unreadable)
 
     @_reporting_damage
     def search(
@@ -338,14 +329,30 @@ class Index:
     def _root(self) -> Root:
         return self._service.latest_root()
 
+    @contextmanager
+    def _run(
+        self,
+        command: str,
+        *,
+        model: Location | None = None,
+        fps: float | None = None,
+        method: Location | Method | None = None,
+        with_tracks: str | Sequence[str] | None = None,
+        without_tracks: str | Sequence[str] | None = None,
+        retry_failed: bool = False,
+        dry_run: bool = False,
+        ray: str | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[tuple[IndexRun, Options]]:
+        method = method if method is None or isinstance(method, Method) else load_method(method)
+        settings = TrackOptions(None if model is None else canonical_name(model), fps, method)
+        options = Options(settings, _names(with_tracks), _names(without_tracks), retry_failed)
+        with open_executor(ray) as executor:
+            yield IndexRun(self._folder, command, executor, dry_run, progress), options
 
-def _options(model: Location | None, fps: float | None, method: Location | Method | None, retry: bool) -> Options:
-    return Options(
-        model=None if model is None else canonical_name(model),
-        fps=fps,
-        method=method if method is None or isinstance(method, Method) else load_method(method),
-        retry_failed=retry,
-    )
+
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def _pair(what: str, files: Sequence[Location | None]) -> list[Location | None]:

@@ -30,6 +30,13 @@ class DamagedIndexError(ReelseekError):
         return "the index at {} is damaged ({}); run `reelseek verify --repair`".format(*self.args)
 
 
+class NewerIndexError(ReelseekError):
+    """The index has something that only a later release knows. The argument names it."""
+
+    def __str__(self) -> str:
+        return f"the index has {self.args[0]}, which this release does not know; upgrade Reelseek"
+
+
 class UnreachableError(ReelseekError, ConnectionError):
     """An object store does not answer."""
 

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from reelseek.database.root import FORMAT_VERSION, Root
-from reelseek.database.status import Status
+from reelseek.database.states import STATE_SCHEMA
 from reelseek.database.videos import VIDEO_SCHEMA
 from reelseek.evaluation.ablation import Ablation
 from reelseek.evaluation.comparison import Comparison
@@ -23,10 +23,12 @@ from reelseek.grounding.batch.journal import RunIdentity
 from reelseek.grounding.scoring.evaluation import Evaluation
 from reelseek.grounding.scoring.selection import Selection
 from reelseek.indexing.report import Report
+from reelseek.indexing.status import Status
 from reelseek.indexing.verification import Verification
 from reelseek.method.settings import METHODS, Method
+from reelseek.tracks.columns import keyed
 from reelseek.tracks.picture.explanation import Explanation
-from reelseek.tracks.picture.tables import vector_schemas
+from reelseek.tracks.picture.tables import picture_schemas
 
 
 def _schema(kind: Any, optional: Collection[str] = ()) -> dict[str, Any]:
@@ -89,9 +91,12 @@ def generate() -> dict[str, str]:
         "explanation.schema": _schema(Explanation),
         "comparison.schema": _schema(Comparison),
     }
-    files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these.")
-    for role, schema in vector_schemas(512, "float16").items():
-        files[f"{role}.table"] = _table(schema, "As for clip-b32. The root states each index's width and precision.")
+    files["videos.table"] = _table(VIDEO_SCHEMA, "The user's manifest columns follow these. former_videos is alike.")
+    files["states.table"] = _table(STATE_SCHEMA, "Each track has one, such as picture_states.")
+    for role, schema in picture_schemas(512, "float16").items():
+        files[f"{role}.table"] = _table(
+            keyed(schema), "As for clip-b32. The root states each index's width and precision."
+        )
     return {f"{name}.json": json.dumps(content, indent=2) + "\n" for name, content in files.items()}
 
 

@@ -12,12 +12,11 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5, write_video
 from probes import assert_same, assert_same_results, counts, finish, searchable, snapshot, start
-from reelseek.database import upkeep
+from reelseek.database import upkeep, vector_index
 from reelseek.execution.ray.session import ray_session
 from reelseek.indexing import run
 from reelseek.search import searcher
 from reelseek.tracks.picture import searcher as picture
-from reelseek.tracks.picture import vector_index
 from s3server import free_ports
 
 JOBS = Path(__file__).parents[2] / "jobs"

@@ -15,33 +15,11 @@ import pytest
 
 import reelseek
 from footage import scenes, write_hdf5, write_video
-from probes import COMMAND, counts, searchable, snapshot, wait_for
+from probes import COMMAND, KILLED_AFTER, counts, searchable, snapshot, wait_for
 from reelseek import IndexBusyError, ReelseekError
 from reelseek.database import upkeep
 from reelseek.database.root import latest_root, publish_root, root_files
 from reelseek.database.writer import open_writer
-
-# Indexes features, and is killed just after its n-th change to the disk.
-KILLED_AFTER = """
-import os, signal, sys
-import lance, reelseek
-left = int(sys.argv[3])
-def fatal(function):
-    def wrapped(*arguments, **options):
-        global left
-        result = function(*arguments, **options)
-        left -= 1
-        if not left:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
-    return wrapped
-from lance.dataset import MergeInsertBuilder
-from reelseek.database import root
-writes = [(lance.LanceFragment, "create"), (lance.LanceDataset, "commit"), (lance.LanceDataset, "delete")]
-for owner, name in [*writes, (MergeInsertBuilder, "execute"), (root, "create_object")]:
-    setattr(owner, name, fatal(getattr(owner, name)))
-reelseek.Index(sys.argv[1]).add(features=sys.argv[2])
-"""
 
 
 @pytest.mark.parametrize("existing", [False, True], ids=["new index", "update"])
@@ -50,12 +28,13 @@ def test_a_kill_after_any_write_is_survived(tmp_path, existing):
     old, new = {"a": scenes(0, 20), "b": scenes(1, 20), "c": scenes(2, 20)}, {"a": scenes(0, 20), "b": scenes(3, 30)}
     clean = reelseek.Index(tmp_path / "clean")
     clean.add(features=write_hdf5(file, new))
+    script = f"{KILLED_AFTER}reelseek.Index(sys.argv[2]).add(features=sys.argv[3])"
     for step in range(1, 40):
         index = reelseek.Index(tmp_path / str(step))
         if existing:
             index.add(features=write_hdf5(file, old))
         write_hdf5(file, new)
-        code = subprocess.run([sys.executable, "-c", KILLED_AFTER, index.path, file, str(step)]).returncode
+        code = subprocess.run([sys.executable, "-c", script, str(step), index.path, file]).returncode
         if code == 0:
             break
         assert code == -signal.SIGKILL
@@ -82,7 +61,7 @@ def many(tmp_path_factory):
 def test_a_stopped_run_keeps_what_was_finished(tmp_path, many, tiny_model, stop):
     index, every_s = reelseek.Index(tmp_path / "index"), 0 if stop == signal.SIGKILL else 1000
     script = f"""
-import reelseek.indexing.job as job, reelseek.indexing.run as run, reelseek.cli.main as cli
+import reelseek.indexing.update as job, reelseek.indexing.run as run, reelseek.cli.main as cli
 import itertools, sys, reelseek.execution.local as local
 run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS = {every_s}, 1e9, 2
 record, recorded = job.record, itertools.count(1)
@@ -125,7 +104,7 @@ def test_a_second_writer_is_refused_by_name_while_readers_go_on(index, videos):
 def test_a_root_is_published_only_once(index):
     root = latest_root(str(index.path))
     with pytest.raises(IndexBusyError, match="another writer has committed"):
-        publish_root(str(index.path), replace(root, tables={}))
+        publish_root(str(index.path), replace(root, catalog={}))
     assert latest_root(str(index.path)) == root
 
 
@@ -145,11 +124,17 @@ def test_another_programs_tables_are_left_alone(tmp_path):
     assert lancedb.connect(tmp_path / "theirs").open_table("videos").count_rows() == 1
 
 
-def test_a_newer_format_is_refused(index):
-    newest = Path(root_files(str(index.path))[-1])
-    newest.write_text(json.dumps(json.loads(newest.read_text()) | {"format_version": 3}))
-    with pytest.raises(ReelseekError, match="format version 3"):
-        index.status()
+@pytest.mark.parametrize("change", ["format", "field", "setting"])
+def test_a_root_from_a_later_release_says_to_upgrade(index, change):
+    root = json.loads((newest := Path(root_files(str(index.path))[-1])).read_text())
+    if change == "format":
+        root["format_version"] = 3
+    else:
+        (root if change == "field" else root["tracks"]["picture"]["settings"]["method"])["novelty"] = 1
+    newest.write_text(json.dumps(root))
+    for call in (index.status, index.reprocess, lambda: index.search("x"), lambda: index.verify(repair=True)):
+        with pytest.raises(ReelseekError, match="version 3.*upgrade" if change == "format" else "'novelty'.*upgrade"):
+            call()
 
 
 def test_upkeep_merges_fragments_and_expires_only_what_no_reader_needs(tmp_path, monkeypatch):

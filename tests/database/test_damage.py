@@ -11,11 +11,10 @@ import reelseek
 from footage import scenes
 from probes import counts, run, run_json, searchable, snapshot
 from reelseek import ReelseekError
-from reelseek.database import protection, upkeep
+from reelseek.database import protection, upkeep, vector_index
 from reelseek.database.damage import check_files
 from reelseek.database.root import root_files
 from reelseek.storage import small_objects
-from reelseek.tracks.picture import vector_index
 
 QUERIES = np.array([scenes(seed, 40)[7] for seed in range(6)])
 
@@ -117,18 +116,18 @@ def test_files_that_the_newest_commit_does_not_need_stop_nothing(sound, tmp_path
     assert_as_sound(index, sound)
 
 
-@pytest.mark.parametrize("spoiled", ["the newest root", "every root", "a manifest and its copy"])
+@pytest.mark.parametrize("spoiled", ["the newest root", "a deleted root", "every root", "a manifest and its copy"])
 def test_a_lost_root_or_manifest(sound, tmp_path, spoiled):
     index = copy_of(sound, tmp_path / "index")
     if spoiled == "every root":
         shutil.rmtree(index.path / "_roots")
-    elif spoiled == "the newest root":
-        SPOIL["emptied"](Path(root_files(str(index.path))[-1]))
+    elif spoiled.endswith(" root"):
+        SPOIL["deleted" if "deleted" in spoiled else "emptied"](Path(root_files(str(index.path))[-1]))
     else:
         for table in ("videos.lance", "_copies/videos"):
             SPOIL["emptied"](min((index.path / table / "_versions").glob("*.manifest")))
     with pytest.raises(ReelseekError, match="reelseek verify"):
-        index.search(QUERIES[0])
+        index.status()
     assert bool(index.verify(repair=True).notes) == (spoiled == "a manifest and its copy")
     index.reprocess()
     assert_as_sound(index, sound)
@@ -148,6 +147,14 @@ def test_rows_lost_with_their_copy_are_indexed_again(sound, tmp_path):
     shutil.rmtree(index.path / "videos.lance" / "data")
     assert "remove again" in index.verify(repair=True).notes[0]
     assert (searchable(index), index.reprocess().indexed) == ([], 11)
+
+
+def test_a_wrong_checksum_costs_no_rows(sound, tmp_path):
+    index = copy_of(sound, tmp_path / "index")
+    lines = (checksums := index.path / protection.CHECKSUMS).read_text().split("\n")
+    checksums.write_text("\n".join("0" * 32 + line[32:] if "  videos.lance" in line else line for line in lines))
+    assert [file.uri for file in index.verify(repair=True).files] == [str(checksums)]
+    assert_as_sound(index, sound)
 
 
 def test_a_damaged_bank_is_encoded_again(index):
@@ -178,7 +185,7 @@ def test_a_commits_files_reach_the_disk_before_its_root(tmp_path, monkeypatch):
     index.add(features=tmp_path / "a.npy")
     root = snapshot(index).root
     files = [index.path / file.path for file in check_files(str(index.path), root)]
-    assert len(files) == 8
+    assert len(files) == 10
     assert {*files, *(file.parent for file in files), index.path} <= set(synced[: synced.index(root.number)])
     assert synced[-1] == index.path / "_roots"
 

@@ -9,8 +9,7 @@ import pytest
 import reelseek
 from footage import scenes, write_video
 from probes import counts, run_json, searchable
-from reelseek.database import upkeep
-from reelseek.tracks.picture import vector_index
+from reelseek.database import upkeep, vector_index
 
 SECRET = scenes(99, 50)
 
@@ -83,7 +82,7 @@ def test_purge_erases_at_once_and_leaves_no_name(library, tmp_path, before):
     elif before == "deleted":
         shutil.move(hidden, tmp_path / "bin")
         library.add(features=hidden.parent)
-    assert run_json("remove", hidden, "--purge", "--index", library.path)["removed"] == 1
+    assert len(library.remove(hidden, purge=True)) == 1
     if before == "deleted":
         shutil.move(tmp_path / "bin", hidden)
     for _ in range(2):
@@ -101,6 +100,28 @@ def test_purge_takes_a_failure_out_of_the_run_records(index, videos):
     write_video(videos / "private-name.mp4").write_text("not a video")
     index.add(videos)
     assert any("_runs" in path for path in files_with(index, b"private-name"))
-    index.remove("private-name", purge=True)
+    assert run_json("remove", "private-name", "--purge", "--index", index.path)["removed"] == 1
     assert counts(index.add(videos, retry_failed=True)) == {"unchanged": 3, "skipped": 1}
     assert files_with(index, b"private-name") == []
+
+
+@pytest.mark.parametrize("history", ["moved and edited", "copied and then deleted"])
+def test_purge_finds_a_videos_earlier_paths(tmp_path, history):
+    (old := tmp_path / "old").mkdir()
+    for seed, name in enumerate(["private-name", "b", "c"]):
+        np.save(old / f"{name}.npy", scenes(seed, 9))
+    (manifest := tmp_path / "list.csv").write_text("uri,patient\nold/private-name.npy,case-4711\n")
+    (index := reelseek.Index(tmp_path / "index")).add(features=[old, manifest])
+    manifest.unlink()
+    new = shutil.copytree(old, tmp_path / "new")
+    if history == "copied and then deleted":
+        index.add(features=new)
+    shutil.rmtree(old)
+    index.add(features=new)
+    if history == "moved and edited":
+        np.save(new / "private-name.npy", SECRET)
+    index.add(features=new / "private-name.npy")
+    assert index.status().videos == 3
+    index.remove(new / "private-name.npy", purge=True)
+    assert sorted(hit.video_id for hit in index.search(SECRET[0])) == ["b", "c"]
+    assert files_with(index, b"private-name", b"case-4711") == [] and len(readable(index)[1]) == 2

@@ -58,15 +58,6 @@ def test_a_failed_reindex_keeps_the_old_video(index, videos, spoil):
     assert index.status().failures == []
 
 
-def test_a_listed_file_that_is_offline_keeps_its_video(index, videos, tmp_path):
-    (videos / "list.txt").write_text("a.mp4\nb.mp4\n")
-    shutil.move(videos / "a.mp4", tmp_path)
-    assert counts(index.add(videos / "list.txt")) == {"unchanged": 1, "failed": 1}
-    assert len(searchable(index)) == 3
-    shutil.move(tmp_path / "a.mp4", videos)
-    assert counts(index.add(videos / "list.txt")) == {"unchanged": 2}
-
-
 def test_an_index_with_only_failures_takes_new_settings(tmp_path, videos, tiny_model):
     (tmp_path / "bad.mp4").write_text("x")
     index = reelseek.Index(tmp_path / "index")

@@ -38,9 +38,9 @@ def test_new_changed_moved_touched_and_deleted(index, videos):
 
 
 def test_a_remounted_drive_rewrites_no_vectors(index, videos, tmp_path):
-    before = snapshot(index).root.tables
+    before = snapshot(index).root.tracks
     assert counts(index.add(videos.rename(tmp_path / "drive2"))) == {"unchanged": 3, "moved": 3}
-    assert {role for role, table in before.items() if table != snapshot(index).root.tables[role]} == {"videos"}
+    assert snapshot(index).root.tracks == before
     assert all(hit.uri.startswith(str(tmp_path / "drive2")) for hit in index.search("x"))
 
 

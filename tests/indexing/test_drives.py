@@ -217,3 +217,44 @@ def test_a_column_of_text_takes_its_type_once_it_is_corrected(library, drive, tm
         (tmp_path / "list.csv").write_text(f"uri,take\ndrive/0.npy,{value}\n")
         library.add(features=tmp_path / "list.csv")
     assert hits(library, "take > 3") == labelled(drive, [0, 4])
+
+
+def test_a_manifests_files_go_offline_move_and_are_deleted_like_any(tmp_path):
+    files = [save(tmp_path / f"drive{seed // 3}" / f"{seed}.npy", seed) for seed in range(5)]
+    (manifest := tmp_path / "list.txt").write_text("\n".join(map(str, files)))
+    (index := reelseek.Index(tmp_path / "index")).add(features=manifest)
+    away = files[4].parent.rename(tmp_path / "away")
+    files[0].unlink()
+    assert counts(index.reprocess()) == {"unchanged": 2, "removed": 1, "offline": 2}
+    assert index.add(features=away).moved == 2
+    assert counts(index.reprocess()) == {"unchanged": 4}
+
+
+def test_older_versions_copied_over_some_files_are_edits(library, drive):
+    for n in range(4):
+        os.utime(save(drive / f"{n}.npy", 10 + n), (1e9, 1e9))
+    assert counts(library.add(features=drive)) == {"indexed": 4, "unchanged": 1}
+
+
+def test_a_removal_holds_only_for_its_own_card(library, drive, tmp_path):
+    library.remove("v4")
+    drive.rename(tmp_path / "first")
+    for n in (0, 4):
+        save(drive / f"{n}.npy", 10 + n)
+        assert library.add(features=drive).indexed == 1
+
+
+def test_removing_a_folder_takes_the_drives_linked_into_it(drive, tmp_path):
+    save(tmp_path / "folder" / "own.npy", 9).with_name("link").symlink_to(drive)
+    (index := reelseek.Index(tmp_path / "index")).add(features=tmp_path / "folder")
+    assert len(index.remove(tmp_path / "folder")) == 6
+
+
+def test_a_video_and_its_removed_copy_keep_their_standing_when_both_are_renamed(library, drive):
+    os.utime(shutil.copy(drive / "0.npy", drive / "copy.npy"), (1e9, 1e9))
+    library.add(features=drive)
+    library.remove("copy")
+    (drive / "copy.npy").rename(drive / "a.npy")
+    (drive / "0.npy").rename(drive / "z.npy")
+    library.add(features=drive)
+    assert hits(library, "take = 0") == [("v0", str(drive / "z.npy"))]

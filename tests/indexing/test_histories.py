@@ -10,7 +10,7 @@ import pytest
 import reelseek
 from footage import scenes
 from probes import searchable
-from reelseek.indexing import job
+from reelseek.indexing import update
 
 
 class World:
@@ -127,13 +127,13 @@ class World:
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 22])
 def test_no_history_loses_doubles_or_lets_back_in(tmp_path, monkeypatch, seed):
-    def note(generation, outcome):
-        read.update(content for path, content in world.files() if str(path) == outcome.entry.path)
-        return record(generation, outcome)
+    def note(catalog, entry, state):
+        read.update(content for path, content in world.files() if str(path) == entry.path)
+        return record(catalog, entry, state)
 
     monkeypatch.setitem(reelseek.method.settings.METHODS, "default", reelseek.method.settings.METHODS["frame-max"])
-    world, read, record = World(tmp_path, seed), set(), job.record
-    monkeypatch.setattr(job, "record", note)
+    world, read, record = World(tmp_path, seed), set(), update.record
+    monkeypatch.setattr(update, "record", note)
     steps = [
         world.copy,
         world.move,

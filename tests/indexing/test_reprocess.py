@@ -12,7 +12,7 @@ from footage import save_random_clip, scenes, write_hdf5, write_video
 from probes import assert_same, counts, reading_alongside, run, run_json, searchable, snapshot
 from reelseek import ReelseekError
 from reelseek.database import upkeep
-from reelseek.database.generation import Generation
+from reelseek.database.catalog import Catalog
 from reelseek.database.root import latest_root
 from reelseek.method import graph
 
@@ -56,11 +56,11 @@ def test_a_source_is_missed_only_while_the_index_has_videos_from_it(index, video
 
 
 def test_a_new_method_needs_neither_the_videos_nor_the_model(index, videos, tiny_model):
-    away, before = videos.rename(videos.with_name("away")), snapshot(index).root.tables["frames"]
+    away, before = videos.rename(videos.with_name("away")), snapshot(index).root.tracks["picture"].tables["frames"]
     assert index.reprocess(method="mean-pool", dry_run=True).estimate.frames == 0
     report = index.reprocess(method="mean-pool")
     assert (counts(report), report.switched) == ({"indexed": 3}, True)
-    assert snapshot(index).root.tables["frames"] == before
+    assert snapshot(index).root.tracks["picture"].tables["frames"] == before
     assert_as_fresh(index, away.rename(videos), model=tiny_model, method="mean-pool")
 
 
@@ -139,12 +139,12 @@ def test_naming_the_present_settings_drops_an_unfinished_rebuild(index, videos):
 def test_a_failure_in_the_switch_publishes_none_of_it(index, videos, tiny_model, monkeypatch):
     def fail(self):
         flush(self)
-        if self.settings.fps == 2 and self.tables["videos"].name == "videos":
+        if any(row.frame_count == 10 for row in self.rows.values()):
             raise OSError(28, "No space left on device")
 
-    flush, before = Generation.flush, index.search("a dog")
+    flush, before = Catalog.flush, index.search("a dog")
     with monkeypatch.context() as patch, pytest.raises(ReelseekError, match="No space"):
-        patch.setattr(Generation, "flush", fail)
+        patch.setattr(Catalog, "flush", fail)
         index.reprocess(fps=2)
     assert index.search("a dog") == before
     assert counts(index.reprocess(fps=2)) == {"unchanged": 3}

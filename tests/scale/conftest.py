@@ -4,7 +4,7 @@ import pytest
 
 import reelseek
 from footage import write_hdf5
-from reelseek.tracks.picture import vector_index
+from reelseek.database import vector_index
 
 
 @pytest.fixture(scope="session")

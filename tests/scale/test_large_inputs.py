@@ -9,13 +9,13 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5
 from probes import assert_same, counts, snapshot, start, wait_for
+from reelseek.database import vector_index
 from reelseek.decoding.video import Video
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.execution import processes
 from reelseek.indexing import job
 from reelseek.parallel import usable_cores
-from reelseek.tracks.picture import vector_index
 
 
 def size(index):

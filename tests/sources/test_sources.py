@@ -117,6 +117,12 @@ def test_a_wrong_manifest_names_its_fault(tmp_path, name, content, message):
         list_sources([tmp_path / name])
 
 
+def test_a_list_in_an_unsupported_format_is_a_source_that_gives_nothing(tmp_path):
+    (tmp_path / "a.numbers").write_bytes(b"PK")
+    listing = list_sources([tmp_path / "a.numbers"])
+    assert not listing.entries and ".numbers files are not supported" in listing.problems[str(tmp_path / "a.numbers")]
+
+
 def test_features_given_as_video_point_to_the_option(tmp_path):
     touch(tmp_path, "a.h5")
     with pytest.raises(UsageError, match="--features"):

@@ -52,6 +52,8 @@ def build_parser() -> ArgumentParser:
         )
         writing.add_argument("--fps", type=float, metavar="N", help="frames to sample per second (1 at first)")
         writing.add_argument("--method", metavar="NAME|FILE", help=f"{', '.join(PRESETS)}, or a JSON file")
+        _add_tracks(writing, "with", "add these tracks to the index, or all")
+        _add_tracks(writing, "without", "drop these tracks from the index")
         writing.add_argument("--retry-failed", action="store_true", help="try files that failed, even if unchanged")
         writing.add_argument("--dry-run", action="store_true", help="tell the work, time and disk; write nothing")
 
@@ -68,6 +70,7 @@ def build_parser() -> ArgumentParser:
     for searching in (search, retrieve):
         searching.add_argument("--top-k", type=int, default=10, metavar="N", help="videos per query (default 10)")
         searching.add_argument("--where", metavar="SQL", help='a condition on the videos, such as "duration_s > 60"')
+        _add_tracks(searching, "in", "search only these tracks")
         searching.add_argument("--exact", action="store_true", help="score every moment in full, with no shortcut")
         add_grounding(searching)
 
@@ -93,6 +96,13 @@ def build_parser() -> ArgumentParser:
     )
     command("demo", "index sample footage in ./reelseek-demo and search it")
     return parser
+
+
+def _add_tracks(parser: ArgumentParser, word: str, summary: str) -> None:
+    def split(names: str) -> list[str]:
+        return [name.strip() for name in names.lower().split(",")]
+
+    parser.add_argument(f"--{word}", dest=f"{word}_tracks", type=split, metavar="TRACK,...", help=summary)
 
 
 def _add_common(parser: ArgumentParser) -> None:

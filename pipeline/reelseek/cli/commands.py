@@ -19,7 +19,7 @@ from reelseek.indexing.report import Report
 from reelseek.progress import silent
 from reelseek.sources.entries import printable
 
-SEARCH_OPTIONS = ("top_k", "where", "exact", "ground", "ground_top", "threshold")
+SEARCH_OPTIONS = ("top_k", "where", "in_tracks", "exact", "ground", "ground_top", "threshold")
 DEMO_FOLDER = Path("reelseek-demo")
 
 
@@ -36,7 +36,9 @@ def _record(query: str | None, hits: Sequence[Hit]) -> dict[str, object]:
 
 
 def _write(arguments: Namespace, job: Callable[..., Report], *names: str) -> int:
-    options = given(arguments, "model", "fps", "method", "retry_failed", "dry_run", "ray", *names)
+    options = given(
+        arguments, "model", "fps", "method", "with_tracks", "without_tracks", "retry_failed", "dry_run", "ray", *names
+    )
     with progress_bars() as progress:
         report = job(**options, progress=progress)
     if arguments.json:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from reelseek.cli.terminal import inert
 from reelseek.database.runs import Failure, RunRecord
-from reelseek.database.status import Status
 from reelseek.export.clock import clock
 from reelseek.export.results import Clip, Hit, Moment
 from reelseek.indexing.report import Report, spell_passed_over
+from reelseek.indexing.status import Status
 from reelseek.indexing.verification import Verification
 
 FAILURES_IN_A_REPORT = 20
@@ -142,6 +142,7 @@ def show_status(status: Status) -> None:
         ("moments", f"{status.moments:,}"),
         ("model", status.model or "none: search with query vectors"),
         ("method", status.method),
+        ("tracks", ", ".join(status.tracks)),
         *([("rebuilding", status.rebuilding)] if status.rebuilding else []),
         *(("" if position else "sources", _short(source)) for position, source in enumerate(status.sources)),
         ("removed", f"{status.removed:,}"),

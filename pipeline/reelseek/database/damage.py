@@ -1,29 +1,33 @@
 """Find an index's damaged files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import lance
 
 from reelseek.database.inventory import IndexFile, table_files
-from reelseek.database.root import Root, latest_root
+from reelseek.database.root import COPIES, ROOTS, Root, TableVersion, latest_root, read_root
 from reelseek.database.tables import open_table
 from reelseek.errors import DamagedIndexError, IndexBusyError, ReelseekError, UnreachableError, UsageError
 from reelseek.sources.fingerprints import fingerprint_file
 from reelseek.storage.addresses import is_remote
 from reelseek.storage.clients import redact
-from reelseek.storage.small_objects import read_ending
-from reelseek.tracks.picture.banks import bank_path
+from reelseek.storage.small_objects import has_object, read_ending
 
 FILES_AT_ONCE = 32
 ENDING_BYTES = 8
+MISSING, CHANGED = "it is missing", "its content has changed since it was written"
 
 
-def bank_files(root: Root) -> list[IndexFile]:
-    """List the banks that the root's stored moments were made with."""
-    parts = [part for part in (root, root.staged) if part and part.settings.bank and "moments" in part.tables]
-    return [IndexFile(bank_path("", str(part.settings.bank)).lstrip("/")) for part in parts]
+def track_files(root: Root) -> list[IndexFile]:
+    return [IndexFile(path) for record in root.records for path in record.files]
+
+
+def root_inventory(folder: str, root: Root, skipped: Collection[TableVersion] = ()) -> list[IndexFile]:
+    """List the files that the root names, but for those of the skipped tables."""
+    tables = (table for table in root.all_tables() if table not in skipped)
+    return track_files(root) + [file for table in tables for file in table_files(table.name, open_table(folder, table))]
 
 
 def flaw_of(path: str, file: IndexFile, checksum: str | None = None) -> str | None:
@@ -31,13 +35,13 @@ def flaw_of(path: str, file: IndexFile, checksum: str | None = None) -> str | No
     try:
         size, ending = read_ending(path, ENDING_BYTES)
     except (FileNotFoundError, NotADirectoryError):
-        return "it is missing"
+        return MISSING
     if size != (file.size or size) or not size:
         return f"it has {size:,} bytes and should have {file.size:,}" if size else "it is empty"
     if not ending.endswith(file.ending) or not any(ending):
         return "its end is cut off or overwritten"
     if checksum and fingerprint_file(path) != checksum:
-        return "its content has changed since it was written"
+        return CHANGED
     return None
 
 
@@ -57,10 +61,14 @@ def require_sound(folder: str, files: Sequence[IndexFile], checksums: Mapping[st
 
 def check_files(folder: str, root: Root) -> list[IndexFile]:
     """Return the files that the root names, or raise DamagedIndexError. It reads only the last bytes of each."""
-    files = bank_files(root)
-    for role, table in root.all_tables():
-        files += table_files(role, table.name, open_table(folder, table))
-    require_sound(folder, files, {})
+    require_sound(folder, files := root_inventory(folder, root), {})
+    following = f"{ROOTS}/{root.number + 1:012d}.json"
+    if has_object(f"{folder}/{COPIES}/{following}") and not has_object(f"{folder}/{following}"):
+        try:
+            require_sound(folder, root_inventory(folder, read_root(f"{folder}/{COPIES}/{following}")), {})
+        except DamagedIndexError:  # so its root was deleted on purpose, to go back past the damage
+            return files
+        raise DamagedIndexError(folder, f"{following}: {MISSING}")
     return files
 
 

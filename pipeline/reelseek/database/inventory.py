@@ -5,7 +5,8 @@ from typing import Any
 
 import lance
 
-from reelseek.database.root import CONTENT_ROLES
+from reelseek.database.root import FORMER, VIDEOS
+from reelseek.database.states import STATES_SUFFIX
 
 LANCE_MAGIC, ARROW_MAGIC = b"LANC", b"ARROW1"
 SEGMENT_FILES = ("index.idx", "auxiliary.idx")
@@ -17,7 +18,7 @@ class IndexFile:
     path: str  # from the index's folder
     ending: bytes = b""  # what its format ends with
     size: int | None = None
-    has_copy: bool = True  # all but the files of vectors do
+    has_copy: bool = True  # all do but tracks' own rows and their vector indexes
     fragment: int | None = None  # the one that cannot be read without it
     segment: str | None = None  # of the vector index, likewise
 
@@ -43,10 +44,10 @@ def fragment_files(table: str, fragment: Any, has_copy: bool = False) -> list[In
     return files
 
 
-def table_files(role: str, table: str, dataset: lance.LanceDataset) -> list[IndexFile]:
+def table_files(table: str, dataset: lance.LanceDataset) -> list[IndexFile]:
     files = [manifest_file(table, dataset.version)]
     for fragment in dataset.get_fragments():
-        files += fragment_files(table, fragment, has_copy=role not in CONTENT_ROLES)
+        files += fragment_files(table, fragment, has_copy=table in (VIDEOS, FORMER) or STATES_SUFFIX in table)
     for uuid in (segment.uuid for index in dataset.describe_indices() for segment in index.segments):
         folder = f"{table}.lance/_indices/{uuid}"
         files += [IndexFile(f"{folder}/{n}", LANCE_MAGIC, has_copy=False, segment=uuid) for n in SEGMENT_FILES]

@@ -1,34 +1,20 @@
-"""The root: one small file per commit, naming each table's version. Whatever no root names is not in the index."""
+"""Read and publish roots. A root is a small file that names each table's version; what none names is not indexed."""
 
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from reelseek.errors import DamagedIndexError, IndexBusyError, ReelseekError
-from reelseek.method.settings import Method
+import msgspec
+
+from reelseek.errors import DamagedIndexError, IndexBusyError, NewerIndexError, ReelseekError
 from reelseek.storage.clients import check_reachable
 from reelseek.storage.small_objects import create_object, names_in, read_object, write_object
 
 FORMAT_VERSION = 2
 ROOTS, COPIES = "_roots", "_copies"
-FORMER = "former_videos"
-CONTENT_ROLES = ("frames", "graphs", "moments")
+VIDEOS, FORMER = "videos", "former_videos"
 
-
-@dataclass(frozen=True)
-class Settings:
-    """How the vectors in an index were made."""
-
-    model: str | None
-    model_digest: str | None
-    fps: float
-    method: Method
-    width: int | None
-    precision: str  # of frames; float16 unless they came ready-made
-    bank: str | None = None  # its name; none unless the method uses one and the model is known
-
-    def __str__(self) -> str:
-        return f"model {self.model or 'unnamed'}, fps {self.fps:g}, method {self.method.name}"
+Stored = TypeVar("Stored")
 
 
 @dataclass(frozen=True)
@@ -39,7 +25,7 @@ class TableVersion:
 
 @dataclass(frozen=True)
 class Source:
-    """A folder, glob or manifest as it was last scanned."""
+    """Describes a folder, glob or manifest as it was last scanned."""
 
     kind: str
     features: bool
@@ -50,37 +36,46 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Staged:
-    """Tables that are being built with other settings, beside those that readers see."""
+class TrackRecord:
+    """Names what one track has stored. A table's role is its name in a new index; a rebuild adds a number."""
 
-    settings: Settings
-    suffix: str  # of the tables' names
-    tables: dict[str, TableVersion]
+    settings: dict[str, Any]
+    names: dict[str, str]  # of its tables, by role
+    versions: dict[str, int] = field(default_factory=dict)  # by role; a table with no rows yet has none
+    files: list[str] = field(default_factory=list)  # from the index's folder
+
+    @property
+    def tables(self) -> dict[str, TableVersion]:
+        return {role: TableVersion(self.names[role], version) for role, version in self.versions.items()}
 
 
 @dataclass(frozen=True)
 class Root:
-    settings: Settings
     format_version: int = FORMAT_VERSION
-    number: int = 0
+    number: int = -1
     committed_at: float = 0.0  # Unix time
     next_key: int = 0
-    tables: dict[str, TableVersion] = field(default_factory=dict)  # by role; one with no rows yet may be absent
+    catalog: dict[str, int] = field(default_factory=dict)  # the versions of VIDEOS and FORMER
+    tracks: dict[str, TrackRecord] = field(default_factory=dict)
+    staged: dict[str, TrackRecord] = field(default_factory=dict)  # being rebuilt, beside those that readers see
     sources: dict[str, Source] = field(default_factory=dict)
-    staged: Staged | None = None
 
-    def all_tables(self) -> list[tuple[str, TableVersion]]:
-        """List each table with its role, also those of an unfinished rebuild."""
-        return [*self.tables.items(), *(self.staged.tables.items() if self.staged else ())]
+    @property
+    def records(self) -> list[TrackRecord]:
+        return [*self.tracks.values(), *self.staged.values()]
+
+    def all_tables(self) -> list[TableVersion]:
+        """List every published table, also those of an unfinished rebuild."""
+        catalog = [TableVersion(*table) for table in self.catalog.items()]
+        return catalog + [table for record in self.records for table in record.tables.values()]
 
     def table_names(self) -> set[str]:
-        """Also those that a rebuild has yet to publish."""
-        staged = {role + self.staged.suffix for role in ("videos", *CONTENT_ROLES)} if self.staged else set()
-        return {table.name for table in self.tables.values()} | staged
+        """Name every table, also those that have yet to be published."""
+        return {*self.catalog, *(name for record in self.records for name in record.names.values())}
 
 
 def root_files(folder: str, first: int = 0) -> list[str]:
-    """Oldest first."""
+    """List the roots from number `first` on, oldest first."""
     check_reachable(folder)
     try:
         names = names_in(f"{folder}/{ROOTS}", f"{first:012d}" if first else "")
@@ -90,7 +85,7 @@ def root_files(folder: str, first: int = 0) -> list[str]:
 
 
 def latest_root(folder: str, known: Root | None = None) -> Root | None:
-    """`known` is one that was seen before, and only saves listing those older than it."""
+    """Read the newest root. `known` is one that was seen before, and only saves listing those older than it."""
     while files := (known and root_files(folder, known.number)) or root_files(folder):
         try:
             return read_root(files[-1])
@@ -102,30 +97,51 @@ def latest_root(folder: str, known: Root | None = None) -> Root | None:
     return None
 
 
-def _settings_and_tables(stored: dict[str, Any]) -> dict[str, Any]:
-    settings = Settings(**stored["settings"] | {"method": Method(**stored["settings"]["method"])})
-    return stored | {"settings": settings, "tables": {r: TableVersion(**t) for r, t in stored["tables"].items()}}
-
-
 def read_root(file: str) -> Root:
     folder, _, name = file.rpartition(f"/{ROOTS}/")
     try:
         stored = json.loads(read_object(file))
-        if stored["format_version"] > FORMAT_VERSION:
-            raise ReelseekError(
-                f"the index at {folder} has format version {stored['format_version']}, and "
-                f"this release reads up to version {FORMAT_VERSION}; upgrade Reelseek"
-            )
-        sources = {name: Source(**source) for name, source in stored["sources"].items()}
-        staged = stored["staged"] and Staged(**_settings_and_tables(stored["staged"]))
-        return Root(**_settings_and_tables(stored | {"sources": sources, "staged": staged}))
-    except (ValueError, KeyError, TypeError) as error:
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise NewerIndexError(f"format version {version}")
+        return load_stored(_from_format_1(stored) if version == 1 else stored, Root)
+    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise DamagedIndexError(folder, f"{ROOTS}/{name} cannot be read") from error
 
 
+def load_stored(stored: dict[str, Any], kind: type[Stored]) -> Stored:
+    """Make a dataclass from its JSON. A field that this release does not know would be lost, so it is refused."""
+    loaded = msgspec.convert(stored, kind)
+    _refuse_unknown(stored, msgspec.to_builtins(loaded))
+    return loaded
+
+
+def _refuse_unknown(stored: Any, known: Any) -> None:
+    for name, value in stored.items() if isinstance(stored, dict) else ():
+        if name not in known:
+            raise NewerIndexError(f"the field '{name}'")
+        _refuse_unknown(value, known[name])
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Lay a root of format 1, which knew only pictures, out as format 2 does. Its tables stay as they are."""
+
+    def picture(part: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+        tables, settings = part.pop("tables"), part.pop("settings")
+        names |= {role: table["name"] for role, table in tables.items()}
+        banks = [f"_banks/{settings['bank']}.npy"] if settings.get("bank") and "moments" in tables else []
+        versions = {role: table["version"] for role, table in tables.items()}
+        return {"picture": {"settings": settings, "names": names, "versions": versions, "files": banks}}
+
+    roles, videos, staged = ("frames", "graphs", "moments"), stored["tables"].pop(VIDEOS, None), stored["staged"]
+    stored["catalog"] = {VIDEOS: videos["version"]} if videos else {}
+    stored["tracks"] = picture(stored, {role: role for role in roles})
+    stored["staged"] = picture(staged, {role: role + staged["suffix"] for role in roles}) if staged else {}
+    return stored
+
+
 def publish_root(folder: str, root: Root) -> None:
-    """Appears whole or not at all, and only if no other writer has taken its number."""
-    path, content = f"{ROOTS}/{root.number:012d}.json", json.dumps(asdict(root), indent=1).encode()
+    """Write a root, which appears whole or not at all, and only if no other writer has taken its number."""
+    path, content = f"{ROOTS}/{root.number:012d}.json", msgspec.json.format(msgspec.json.encode(root), indent=1)
     if not create_object(f"{folder}/{path}", content):
         raise IndexBusyError(f"another writer has committed to {folder}; this run's last batch is dropped")
     write_object(f"{folder}/{COPIES}/{path}", content)

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -9,13 +10,15 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Literal
 
+import msgspec
+
 from reelseek.storage.small_objects import delete_object, names_in, read_object, sizes_below, write_object
 
 RUNS = "_runs"
 RUNS_KEPT = 20
 NAMES_KEPT = 20  # of failures and of removed videos; the tables have them all
 
-State = Literal["running", "done", "interrupted", "failed", "killed"]
+RunState = Literal["running", "done", "interrupted", "failed", "killed"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class RunRecord:
     runner: str  # "local", or "ray" and the address
     started_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
-    state: State = "running"  # a killed run is marked so by the next one
+    state: RunState = "running"  # a killed run is marked so by the next one
     error: str | None = None
     model: str | None = None
     fps: float | None = None
@@ -54,20 +57,24 @@ def read_runs(folder: str) -> list[RunRecord]:
     """Newest first."""
 
     def read(name: str) -> RunRecord | None:
-        with suppress(FileNotFoundError, ValueError, TypeError, KeyError):  # expired just now, or lost in a power cut
-            stored = json.loads(read_object(f"{folder}/{RUNS}/{name}"))
-            return RunRecord(**stored | {"failures": [Failure(**failure) for failure in stored["failures"]]})
+        with suppress(FileNotFoundError, msgspec.DecodeError):  # expired just now, or lost in a power cut
+            return msgspec.json.decode(read_object(f"{folder}/{RUNS}/{name}"), type=RunRecord)
         return None
 
     with ThreadPoolExecutor(8) as pool:
         return [record for record in pool.map(read, reversed(names_in(f"{folder}/{RUNS}"))) if record]
 
 
+def with_parents(uri: str) -> Iterator[str]:
+    """Yield each folder above a URI, and then the URI."""
+    return accumulate(uri.split("/"), "{}/{}".format)
+
+
 def erase_names(folder: str, uris: set[str]) -> None:
     """Take these videos and sources, and whatever lies within them, out of the records."""
 
     def is_named(uri: str) -> bool:
-        return any(name in uris for name in accumulate(uri.split("/"), "{}/{}".format))
+        return not uris.isdisjoint(with_parents(uri))
 
     records = {record.path(folder): record for record in read_runs(folder)}
     for path in (f"{folder}/{RUNS}/{name}" for name in sizes_below(f"{folder}/{RUNS}")):

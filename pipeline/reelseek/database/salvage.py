@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import lance
 
-from reelseek.database.damage import bank_files, find_flaws, flaw_of, unreadable_fragments
+from reelseek.database.damage import CHANGED, MISSING, find_flaws, flaw_of, track_files, unreadable_fragments
 from reelseek.database.inventory import IndexFile, fragment_files, manifest_file, table_files
-from reelseek.database.protection import copy_path, read_checksums
-from reelseek.database.root import COPIES, ROOTS, Root, TableVersion, read_root, root_files
+from reelseek.database.protection import CHECKSUMS, copy_path, read_checksums
+from reelseek.database.root import COPIES, ROOTS, Root, TableVersion, TrackRecord, read_root
 from reelseek.database.tables import TableWriter, open_table
+from reelseek.database.vector_index import drop_segments
 from reelseek.errors import DamagedIndexError, ReelseekError
+from reelseek.sources.fingerprints import fingerprint_file
 from reelseek.storage.small_objects import copy_object, delete_object, names_in
-from reelseek.tracks.picture.banks import read_bank
-from reelseek.tracks.picture.vector_index import drop_segments
 
 
 @dataclass
@@ -33,24 +33,29 @@ class Survey:
         self._checksums = read_checksums(self.folder)
 
     def run(self) -> Root:
-        """Return the newest root that can be read. With `restore`, its tables open too, unless no root's do."""
-        names = [file.rpartition("/")[2] for file in root_files(self.folder)]
-        if not (names := names or names_in(f"{self.folder}/{COPIES}/{ROOTS}")):
+        """Check the newest root that can be read, and return it with the versions of its tables that open."""
+        names = sorted({*names_in(f"{self.folder}/{ROOTS}"), *names_in(f"{self.folder}/{COPIES}/{ROOTS}")})
+        if not names:
             raise ReelseekError(f"there is no index at {self.folder}; make one with `reelseek index VIDEOS`")
         roots = filter(None, (self._read_root(f"{ROOTS}/{name}") for name in reversed(names)))
-        if (newest := next(roots, None)) is None:
+        if (root := next(roots, None)) is None:
             raise ReelseekError(f"no root of the index at {self.folder} can be read; restore it from a backup")
-        root = newest
-        if not self._open_tables(newest) and self.restore:
-            root = next((older for older in roots if older.tables and self._open_tables(older)), newest)
         self.went_back = root.number != int(names[-1][:-5])
-        self._open_tables(root)
-        for role, table in root.all_tables():
-            if table.name in self.datasets:
-                self._check_table(role, table)
-        self._check(bank_files(root))
-        self._check_banks(root)
-        return replace(root, number=int(names[-1][:-5]), next_key=newest.next_key)
+        waiting = {table.name for table in root.all_tables() if not self._open(table)}
+        for older in roots if waiting and self.restore else ():
+            if not (waiting := waiting - {t.name for t in older.all_tables() if t.name in waiting and self._open(t)}):
+                break
+        self.went_back |= any(self.datasets[n].version != v for n, v in root.catalog.items() if n in self.datasets)
+        for name in self.datasets:
+            self._check_table(name)
+        for file in self._check(track_files(root)):
+            if self.restore:  # so that its track makes it again
+                delete_object(f"{self.folder}/{file.path}")
+        return replace(root, number=int(names[-1][:-5]))
+
+    def sound_fragments(self, table: str) -> list[lance.LanceFragment]:
+        fragments = self.datasets[table].get_fragments() if table in self.datasets else []
+        return [fragment for fragment in fragments if fragment.fragment_id not in self.bad_fragments[table]]
 
     def _read_root(self, path: str) -> Root | None:
         for place in (path, copy_path(path)):
@@ -62,72 +67,58 @@ class Survey:
             self.flaws.setdefault(path, "it is missing or cannot be read")
         return None
 
-    def _open_tables(self, root: Root) -> bool:
-        self.datasets = {}
-        for _, table in root.all_tables():
-            if not self._check([manifest := manifest_file(table.name, table.version)]):
-                try:
-                    self.datasets[table.name] = open_table(self.folder, table)
-                except DamagedIndexError:
-                    self.flaws[manifest.path] = "Lance cannot read it"
-        return len(self.datasets) == len(root.all_tables())
-
-    def _check_table(self, role: str, table: TableVersion) -> None:
-        dataset = self.datasets[table.name]
-        bad = self._check(table_files(role, table.name, dataset)[1:])
-        self.bad_segments[table.name] = {file.segment for file in bad if file.segment}
-        self.bad_fragments[table.name] = numbers = {file.fragment for file in bad if file.fragment is not None}
-        unproven = [
-            fragment
-            for fragment in dataset.get_fragments()
-            if fragment.fragment_id not in numbers
-            and any(file.path not in self._checksums for file in fragment_files(table.name, fragment))
-        ]
-        for fragment in unreadable_fragments(unproven):
-            self.flaws[fragment_files(table.name, fragment)[0].path] = "Lance cannot read it"
-            numbers.add(fragment.fragment_id)
-
-    def _check_banks(self, root: Root) -> None:
-        for file in bank_files(root):
+    def _open(self, table: TableVersion) -> bool:
+        if not self._check([manifest := manifest_file(table.name, table.version)]):
             try:
-                read_bank(self.folder, file.path.rpartition("/")[2].removesuffix(".npy"))
+                self.datasets[table.name] = open_table(self.folder, table)
             except DamagedIndexError:
-                self.flaws.setdefault(file.path, "it cannot be read")
-                if self.restore:  # so that it is encoded again
-                    delete_object(f"{self.folder}/{file.path}")
+                self.flaws[manifest.path] = "Lance cannot read it"
+        return table.name in self.datasets
+
+    def _check_table(self, name: str) -> None:
+        bad = self._check(table_files(name, self.datasets[name])[1:])
+        self.bad_segments[name] = {file.segment for file in bad if file.segment}
+        self.bad_fragments[name] = {file.fragment for file in bad if file.fragment is not None}
+        sound = self.sound_fragments(name)
+        unproven = [f for f in sound if any(file.path not in self._checksums for file in fragment_files(name, f))]
+        for fragment in unreadable_fragments(unproven):
+            self.flaws[fragment_files(name, fragment)[0].path] = "Lance cannot read it"
+            self.bad_fragments[name].add(fragment.fragment_id)
 
     def _check(self, files: list[IndexFile]) -> list[IndexFile]:
         """Note the flaws of these files and of their copies, and return the files that are still damaged."""
         found = find_flaws(self.folder, files, self._checksums)
-        self.flaws |= {file.path: flaw for file, flaw in found.items()}
         for file in (file for file in files if file.has_copy):
-            copy = f"{self.folder}/{copy_path(file.path)}"
-            if (flaw := flaw_of(copy, file, self._checksums.get(file.path))) is None:
-                if self.restore and file in found:
-                    del found[file]
-                    copy_object(copy, f"{self.folder}/{file.path}")
-            elif flaw != "it is missing":  # format 1 made no copies
-                self.flaws[copy_path(file.path)] = flaw
+            path, copy = f"{self.folder}/{file.path}", f"{self.folder}/{copy_path(file.path)}"
+            flaw = flaw_of(copy, file, self._checksums.get(file.path))
+            if flaw == found.get(file) == CHANGED and fingerprint_file(path) == fingerprint_file(copy):
+                self.flaws[CHECKSUMS] = f"it is wrong for {file.path}, which agrees with its copy"
+                del found[file]
+            elif flaw is None and file in found and self.restore:
+                copy_object(copy, path)
+                del found[file]
+            elif flaw not in (None, MISSING):  # format 1 made no copies
+                self.flaws[copy_path(file.path)] = str(flaw)
+        self.flaws |= {file.path: flaw for file, flaw in found.items()}
         return list(found)
 
     def without_damage(self, root: Root, check_lease: Callable[[], None]) -> Root:
         """Drop what is still damaged from the tables, and return a root, not yet published, for their new versions."""
+        versions = {name: self._drop(name, check_lease) for name in self.datasets}
 
-        def sound(tables: dict[str, TableVersion]) -> dict[str, TableVersion]:
+        def sound(records: dict[str, TrackRecord]) -> dict[str, TrackRecord]:
             return {
-                role: self._drop(table, check_lease) for role, table in tables.items() if table.name in self.datasets
+                name: replace(record, versions={role: versions[t] for role, t in record.names.items() if t in versions})
+                for name, record in records.items()
             }
 
-        return replace(
-            root,
-            tables=sound(root.tables),
-            staged=root.staged and replace(root.staged, tables=sound(root.staged.tables)),
-        )
+        catalog = {name: versions[name] for name in root.catalog if name in versions}
+        return replace(root, catalog=catalog, tracks=sound(root.tracks), staged=sound(root.staged))
 
-    def _drop(self, version: TableVersion, check_lease: Callable[[], None]) -> TableVersion:
-        table = TableWriter(self.folder, version.name, version.version, check_lease)
-        drop_segments(table, self.bad_segments[table.name])
-        if numbers := self.bad_fragments[table.name]:
+    def _drop(self, name: str, check_lease: Callable[[], None]) -> int:
+        (table := TableWriter(self.folder, name, self.datasets[name].version, check_lease)).discard_unpublished()
+        drop_segments(table, self.bad_segments[name])
+        if numbers := self.bad_fragments[name]:
             table.commit(lance.LanceOperation.Delete([], sorted(numbers), "damaged"))
         assert table.dataset is not None
-        return TableVersion(table.name, table.dataset.version)
+        return table.dataset.version

@@ -1,106 +1,23 @@
-"""A reader's view: the tables as one root names them. It writes nothing, and never changes."""
+"""Give a reader the index as one root names it."""
 
-import pickle
-from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
 
-import lance
-import numpy as np
 import pyarrow as pa
 
-from reelseek.arrays import Floats, Ints, ranges
-from reelseek.database.root import Root, Settings
+from reelseek.database.root import VIDEOS, Root, TableVersion
 from reelseek.database.tables import open_table
+from reelseek.database.track_tables import StoredTrack
 from reelseek.database.videos import read_videos
-from reelseek.method.bank import Bank
-from reelseek.method.graph import Graph
-from reelseek.parallel import in_order
-from reelseek.storage.addresses import is_remote
-from reelseek.tracks.picture.banks import read_bank
-from reelseek.tracks.picture.moments import Moments
-from reelseek.tracks.picture.tables import FAMILIARITY, read_frames, read_graphs, read_lists
-
-CACHE_BYTES = 1 << 30  # of moment vectors, kept ready for the next search
-WORKER_CACHE_BYTES = 1 << 27  # a node has a worker on every core
-READ_BYTES = 1 << 23  # of frames, about
-FIRST_READ, LARGEST_READ = 16, 512  # videos
 
 
 class Snapshot:
-    """Any thread may read it."""
+    """Holds one commit. It writes nothing and never changes, so any thread may read it."""
 
-    def __init__(self, folder: str, root: Root, cache_bytes: int = CACHE_BYTES) -> None:
-        self.folder, self.root, self._cache_bytes = folder, root, cache_bytes
-        self._by_key: dict[str, tuple[Ints, Ints]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Travels as its root. A worker opens the tables once, however many tasks bring it."""
-        return _reopen, (self.folder, pickle.dumps(self.root))
-
-    @property
-    def settings(self) -> Settings:
-        return self.root.settings
-
-    @cached_property
-    def tables(self) -> dict[str, lance.LanceDataset]:
-        return {role: open_table(self.folder, table) for role, table in self.root.tables.items()}
+    def __init__(self, folder: str, root: Root) -> None:
+        self.folder, self.root = folder, root
+        self.tracks = {name: StoredTrack(folder, record) for name, record in root.tracks.items()}
 
     @cached_property
     def videos(self) -> pa.Table:
-        return read_videos(self.tables.get("videos"))
-
-    @cached_property
-    def bank(self) -> Bank | None:
-        return read_bank(self.folder, self.root.settings.bank)
-
-    @cached_property
-    def moments(self) -> Moments:
-        return Moments(self.tables.get("moments"), self._cache_bytes, is_remote(self.folder))
-
-    def frames(self, keys: Sequence[int] | Ints) -> Iterator[tuple[int, Floats, Floats]]:
-        """Each video's key, frame times and frame vectors, in no set order."""
-        rows, step = self._rows("frames", keys), FIRST_READ
-
-        def parts() -> Iterator[list[int]]:
-            at = 0
-            while at < len(rows):
-                yield (part := rows[at : at + step].tolist())
-                at += len(part)
-
-        readers = 2 if len(rows) > FIRST_READ else 1
-        for table in in_order(lambda part: self.tables["frames"].take(part), parts(), readers, lambda: readers):
-            step = min(max(len(table) * READ_BYTES // table.nbytes, 1), 2 * step, LARGEST_READ)
-            yield from read_frames(table)
-
-    def graphs(self, keys: Sequence[int] | Ints) -> dict[int, list[Graph]]:
-        """Each video's windows, in order."""
-        table, found = self.tables["graphs"].take(self._rows("graphs", keys).tolist()), dict[int, list[Graph]]()
-        for key, graph in zip(table["video_key"].to_pylist(), read_graphs(table), strict=True):
-            found.setdefault(key, []).append(graph)
-        return found
-
-    def familiarity(self, keys: Sequence[int] | Ints) -> dict[int, Floats]:
-        """Each frame's, for those of the videos that have it stored."""
-        if not self.root.settings.bank or FAMILIARITY not in self.tables["graphs"].schema.names:
-            return {}
-        table = self.tables["graphs"].take(self._rows("graphs", keys).tolist(), columns=["video_key", FAMILIARITY])
-        stored = zip(table["video_key"].to_pylist(), read_lists(table[FAMILIARITY]), strict=True)
-        return {key: values for key, values in stored if len(values)}
-
-    def _rows(self, role: str, keys: Sequence[int] | Ints) -> Ints:
-        """The numbers of these videos' rows, rising."""
-        if not len(keys):
-            return np.zeros(0, int)
-        if role not in self._by_key:
-            stored = self.tables[role].to_table(columns=["video_key"])["video_key"].to_numpy()
-            by_key = np.argsort(stored, kind="stable")
-            self._by_key[role] = stored[by_key], by_key
-        (stored, order), wanted = self._by_key[role], np.unique(keys)
-        starts = np.searchsorted(stored, wanted)
-        return np.sort(order[ranges(starts, np.searchsorted(stored, wanted, "right") - starts)])
-
-
-@lru_cache(maxsize=1)
-def _reopen(folder: str, root: bytes) -> Snapshot:
-    return Snapshot(folder, pickle.loads(root), WORKER_CACHE_BYTES)
+        version = self.root.catalog.get(VIDEOS)
+        return read_videos(open_table(self.folder, TableVersion(VIDEOS, version)) if version else None)

@@ -1,4 +1,4 @@
-"""One Lance table: opening it, writing a fragment for it, and changing it with no other writer's commit mixed in."""
+"""Open a Lance table, write a fragment for it, and change it with no other writer's commit mixed in."""
 
 import re
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def drop_table(folder: str, name: str) -> None:
 
 
 def write_fragment(folder: str, name: str, rows: pa.Table) -> Fragment:
-    """Any process may. It is not in the table until the writer commits it, and the table need not exist yet."""
+    """Write a data file, from any process. It is not in the table, which need not exist, until it is committed."""
     uri, options = _address(folder, name)
     return lance.LanceFragment.create(
         uri, rows, mode="create", data_storage_version=LANCE_FORMAT, storage_options=options
@@ -64,14 +64,17 @@ def write_fragment(folder: str, name: str, rows: pa.Table) -> Fragment:
 
 
 class TableWriter:
-    """The writer's side. Versions that no root has published are discarded."""
+    """Changes one table, for the holder of the lease."""
 
     def __init__(self, folder: str, name: str, version: int | None, check_lease: Callable[[], None]) -> None:
         self.name, self.folder, self._check_lease = name, folder, check_lease
         self.dataset = None if version is None else open_table(folder, TableVersion(name, version))
-        if self.dataset is not None and self.dataset.latest_version != version:
-            delete_unreadable_versions(folder, name, after=self.dataset.version)
-            if self.dataset.latest_version != version:
+
+    def discard_unpublished(self) -> None:
+        """Make the version that the root names the table's latest again."""
+        if self.dataset is not None and self.dataset.latest_version != self.dataset.version:
+            delete_unreadable_versions(self.folder, self.name, after=self.dataset.version)
+            if self.dataset.latest_version != self.dataset.version:
                 self.dataset.restore()
 
     def write_fragment(self, rows: pa.Table) -> Fragment:
@@ -86,11 +89,8 @@ class TableWriter:
         self.dataset = lance.LanceDataset.commit(uri, operation, storage_options=options)
 
     def append(self, fragments: list[Fragment], schema: pa.Schema) -> None:
-        """A table from an earlier release first gains the columns that it lacks, as nulls."""
         if self.dataset is None:
             return self.overwrite(fragments, schema)
-        if lacking := [field for field in schema if field.name not in self.dataset.schema.names]:
-            self.change(lambda dataset: dataset.add_columns(lacking))
         return self.commit(lance.LanceOperation.Append(fragments))
 
     def commit(self, operation: Any) -> None:
@@ -98,7 +98,7 @@ class TableWriter:
         self.change(lambda old: lance.LanceDataset.commit(old, operation, old.version, storage_options=options))
 
     def change(self, apply: Callable[[lance.LanceDataset], object], commits: int = 1) -> None:
-        """`apply` changes the dataset in place or returns the next one, in at most so many Lance commits.
+        """Commit a change. `apply` changes the dataset in place or returns the next one, in at most so many commits.
 
         Lance rebases a commit onto any that came between. That would let in the last one of a writer that lost its
         lease, or our own a second time when the store's answer was lost. So such a result is undone and done again.

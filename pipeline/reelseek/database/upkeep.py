@@ -15,10 +15,10 @@ from reelseek.database.inventory import fragment_files
 from reelseek.database.protection import forget_deleted, read_checksums
 from reelseek.database.root import Root, TableVersion, read_root, root_files
 from reelseek.database.tables import TableWriter, delete_unreadable_versions, drop_table, open_table, stored_versions
+from reelseek.database.vector_index import WORTH_PURGING, drop_segments, read_segments
 from reelseek.errors import DamagedIndexError
 from reelseek.storage.addresses import is_remote
 from reelseek.storage.small_objects import delete_object
-from reelseek.tracks.picture.vector_index import WORTH_PURGING, drop_segments, read_segments
 
 KEEP_S = 24 * 3600  # superseded versions
 KEEP_FORMER_S = 30 * KEEP_S  # deleted videos
@@ -107,8 +107,8 @@ def expire(folder: str, everything: bool = False) -> None:
     newest = read_root(files[-1])
     for name in once_named - oldest.table_names() - newest.table_names():
         drop_table(folder, name)
-    needed = {table.name: table.version for _, table in oldest.all_tables()}
-    for _, table in newest.all_tables():
+    needed = {table.name: table.version for table in oldest.all_tables()}
+    for table in newest.all_tables():
         if table.name in needed:
             _delete_versions(folder, table, min(needed[table.name], table.version), everything)
     for file in files[:expired]:  # last, so that a run that is killed here leaves the next one the same work

@@ -9,6 +9,7 @@ from typing import Any
 import lance
 import pyarrow as pa
 
+from reelseek.errors import FailureKind
 from reelseek.sources.entries import aside_uri, home_uri
 
 INDEXED, PARTIAL, FAILED, REMOVED, PENDING = "indexed", "partial", "failed", "removed", "pending"
@@ -19,39 +20,44 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def _column(kind: pa.DataType, about: str, default: Any = None) -> Any:
+def column(kind: pa.DataType, about: str, default: Any = None) -> Any:
+    """Declare a dataclass's field that is stored as a column."""
     return field(default=default, metadata={"type": kind, "about": about})
+
+
+def schema_of(row_class: Any) -> pa.Schema:
+    stored = (f for f in fields(row_class) if f.metadata)
+    return pa.schema(pa.field(f.name, f.metadata["type"], metadata={"about": f.metadata["about"]}) for f in stored)
 
 
 @dataclass(slots=True)
 class VideoRow:
-    uri: str = _column(pa.string(), "The file's absolute path or address, with #name for an array inside it. Unique.")
-    video_id: str = _column(pa.string(), "The manifest's label, or the file name without suffix. May repeat.")
-    duration_s: float | None = _column(pa.float64(), "Measured length of the picture stream.")
-    width: int | None = _column(pa.int32(), "In pixels, as a player shows it.")
-    height: int | None = _column(pa.int32(), "In pixels, as a player shows it.")
-    recorded_at: datetime | None = _column(pa.timestamp("us"), "From the file's tags, in UTC.")
-    frame_count: int = _column(pa.int64(), "Stored frames.", 0)
-    moment_count: int = _column(pa.int64(), "Stored moment vectors.", 0)
-    index_state: str = _column(
+    uri: str = column(pa.string(), "The file's absolute path or address, with #name for an array inside it. Unique.")
+    video_id: str = column(pa.string(), "The manifest's label, or the file name without suffix. May repeat.")
+    duration_s: float | None = column(pa.float64(), "Measured length of the picture stream.")
+    width: int | None = column(pa.int32(), "In pixels, as a player shows it.")
+    height: int | None = column(pa.int32(), "In pixels, as a player shows it.")
+    recorded_at: datetime | None = column(pa.timestamp("us"), "From the file's tags, in UTC.")
+    frame_count: int = column(pa.int64(), "Stored frames.", 0)
+    moment_count: int = column(pa.int64(), "Stored moment vectors.", 0)
+    index_state: str = column(
         pa.string(), "indexed, partial (damaged), failed, pending (not yet stored) or removed.", FAILED
     )
-    failure_reason: str | None = _column(
-        pa.string(), "Why the last attempt failed. Earlier frames may still be stored."
-    )
-    retry_next_run: bool = _column(pa.bool_(), "The next run tries it, even if it has not changed.", False)
-    video_key: int | None = _column(pa.int64(), "Joins frames, graphs and moments. Copies of a file may share one.")
-    fingerprint: str | None = _column(pa.string(), "XXH3-128 of the content, or ETag, that the frames came from.")
-    file_size: int | None = _column(pa.int64(), "In bytes, at the last attempt.")
-    file_mtime_ns: int | None = _column(pa.int64(), "Modification time at the last attempt.")
-    file_etag: str | None = _column(pa.string(), "An object's ETag at the last attempt.")
-    array_name: str | None = _column(pa.string(), "The array's name, for a file of several videos' features.")
-    indexed_from: str = _column(pa.string(), "The source that listed it.")
-    anchor_folder: str = _column(pa.string(), "Its source or drive. If most videos there go missing, they are offline.")
-    file_ctime_ns: int | None = _column(pa.int64(), "Change time at the last attempt, on a disk.")
-    folder_birth_ns: int | None = _column(pa.int64(), "When its folder was made, if the file system says.")
-    stamp_taken_at: datetime | None = _column(pa.timestamp("us"), "When that size and those times were seen, in UTC.")
-    missing_since: datetime | None = _column(pa.timestamp("us"), "When it went offline or was deleted, in UTC.")
+    failure_reason: str | None = column(pa.string(), "Why the last attempt failed. Earlier frames may still be stored.")
+    retry_next_run: bool = column(pa.bool_(), "The next run tries it, even if it has not changed.", False)
+    video_key: int | None = column(pa.int64(), "Joins frames, graphs and moments. Copies of a file may share one.")
+    fingerprint: str | None = column(pa.string(), "XXH3-128 of the content, or ETag, that the frames came from.")
+    file_size: int | None = column(pa.int64(), "In bytes, at the last attempt.")
+    file_mtime_ns: int | None = column(pa.int64(), "Modification time at the last attempt.")
+    file_etag: str | None = column(pa.string(), "An object's ETag at the last attempt.")
+    array_name: str | None = column(pa.string(), "The array's name, for a file of several videos' features.")
+    indexed_from: str = column(pa.string(), "The source that listed it.")
+    anchor_folder: str = column(pa.string(), "Its source or drive. If most videos there go missing, they are offline.")
+    file_ctime_ns: int | None = column(pa.int64(), "Change time at the last attempt, on a disk.")
+    folder_birth_ns: int | None = column(pa.int64(), "When its folder was made, if the file system says.")
+    stamp_taken_at: datetime | None = column(pa.timestamp("us"), "When that size and those times were seen, in UTC.")
+    missing_since: datetime | None = column(pa.timestamp("us"), "When it went offline or was deleted, in UTC.")
+    failure_kind: FailureKind | None = column(pa.string(), "content, too_long, read, stall, resources or lost.")
     metadata: dict[str, Any] = field(default_factory=dict)  # only values that are not null
 
     @property
@@ -72,11 +78,7 @@ class VideoRow:
         return replace(self, uri=aside_uri(self.uri, self.fingerprint))
 
 
-VIDEO_SCHEMA = pa.schema(
-    pa.field(f.name, f.metadata["type"], metadata={"about": f.metadata["about"]})
-    for f in fields(VideoRow)
-    if f.metadata
-)
+VIDEO_SCHEMA = schema_of(VideoRow)
 BUILT_IN = VIDEO_SCHEMA.names
 
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), date: pa.date32(), datetime: pa.timestamp("us")}
@@ -90,13 +92,13 @@ def user_column(name: str) -> str:
     return f"user_{name}" if name in BUILT_IN else name
 
 
-def read_videos(dataset: lance.LanceDataset | None) -> pa.Table:
+def read_videos(dataset: lance.LanceDataset | lance.LanceFragment | None) -> pa.Table:
     """Read a table of video rows. One of format 1 gains the later columns, as nulls."""
     table = VIDEO_SCHEMA.empty_table() if dataset is None else dataset.to_table()
     table = table.rename_columns([f.name if f.metadata else user_column(f.name) for f in table.schema])
-    for position, column in enumerate(VIDEO_SCHEMA):
-        if column.name not in table.column_names:
-            table = table.add_column(position, column, pa.nulls(len(table), column.type))
+    for position, built_in in enumerate(VIDEO_SCHEMA):
+        if built_in.name not in table.column_names:
+            table = table.add_column(position, built_in, pa.nulls(len(table), built_in.type))
     return table
 
 
@@ -115,18 +117,18 @@ def schema_for(rows: Iterable[VideoRow], known: pa.Schema = VIDEO_SCHEMA) -> pa.
 
 def narrow_text_columns(rows: Collection[VideoRow], changed: Iterable[VideoRow], schema: pa.Schema) -> pa.Schema:
     """Give a text column the type of its changed values, if all its other values spell that type exactly."""
-    for column in list(schema_for(changed))[len(BUILT_IN) :]:
-        if column.type == pa.string() or schema.field(column.name).type != pa.string():
+    for own in list(schema_for(changed))[len(BUILT_IN) :]:
+        if own.type == pa.string() or schema.field(own.name).type != pa.string():
             continue
-        spelled = [row for row in rows if isinstance(row.metadata.get(column.name), str)]
-        texts = [row.metadata[column.name] for row in spelled]
+        spelled = [row for row in rows if isinstance(row.metadata.get(own.name), str)]
+        texts = [row.metadata[own.name] for row in spelled]
         with suppress(pa.ArrowInvalid):
-            values = pa.array(texts, pa.string()).cast(column.type).to_pylist()
+            values = pa.array(texts, pa.string()).cast(own.type).to_pylist()
             if all(str(value) in (text, f"{text}.0") for value, text in zip(values, texts, strict=True)):
                 for row, value in zip(spelled, values, strict=True):
-                    row.metadata = row.metadata | {column.name: value}
-                others = schema_for(rows).field(column.name)
-                schema = schema.set(schema.get_field_index(column.name), others)
+                    row.metadata = row.metadata | {own.name: value}
+                others = schema_for(rows).field(own.name)
+                schema = schema.set(schema.get_field_index(own.name), others)
     return schema
 
 

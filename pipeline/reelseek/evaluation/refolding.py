@@ -20,9 +20,9 @@ from reelseek.method.settings import METHODS, Method
 from reelseek.method.video import EmbeddedVideo, Recipe, embed_video
 from reelseek.parallel import single_threaded_blas, usable_cores
 from reelseek.progress import Progress
-from reelseek.tracks.picture.banks import to_bank
-from reelseek.tracks.picture.index_model import encoded_bank, with_bank
-from reelseek.tracks.picture.tables import to_shard, to_tables, vector_schemas
+from reelseek.tracks.columns import to_table
+from reelseek.tracks.picture.index_model import encoded_bank, to_bank, with_bank
+from reelseek.tracks.picture.tables import picture_schemas, to_shard
 from reelseek.tracks.ranking import Candidates, merge_ranks, rank_videos, read_ranks
 from reelseek.tracks.search import Queries
 
@@ -69,7 +69,8 @@ def _rank(
     results = []
     for recipe, queries in trials:
         videos = {key: embedded for key, video in group.items() if (embedded := _embed(video, recipe))}
-        shards = [to_shard(to_tables(videos, {"moments": schema})["moments"])] if videos else []
+        moments = {key: (video.moment_starts_s, video.moment_ends_s, video.moments) for key, video in videos.items()}
+        shards = [to_shard(to_table(moments, schema))] if videos else []
         ranks = rank_videos(queries, shards, candidates, recipe.method.top, RANKS[-1])
         failed = [row for key, video in group.items() if key not in videos for row in video[0]]
         results.append((ranks, sum(len(video.moments) for video in videos.values()), failed))
@@ -96,7 +97,7 @@ class Refolding:
     def run(self, progress: Progress) -> None:
         collection, settings, done = self._collection, self._collection.settings, 0
         assert settings.width
-        schema, candidates = vector_schemas(settings.width, settings.precision)["moments"], Candidates(collection.keys)
+        schema, candidates = picture_schemas(settings.width, settings.precision)["moments"], Candidates(collection.keys)
         trials = [(self._recipes[method], self._by_prefix[method.prefix]) for method in self.trials]
         frames = pc.sum(collection.videos["frame_count"]).as_py()
         executor = LocalExecutor(max(min(usable_cores(), frames // FRAMES_AT_ONCE), 1))

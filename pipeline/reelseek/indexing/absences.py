@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from reelseek.database.videos import REMOVED, VideoRow
 from reelseek.errors import UnreachableError
 from reelseek.indexing.masking import is_masked
-from reelseek.indexing.rows import path_of
+from reelseek.indexing.rows import is_features, path_of
 from reelseek.sources.entries import Entry, Listing
 from reelseek.storage.addresses import is_remote
 from reelseek.storage.files import stat_file
@@ -42,28 +42,34 @@ def absent_rows(rows: Sequence[VideoRow], listing: Listing) -> list[VideoRow]:
 
 def is_in_another_folder(row: VideoRow, entry: Entry) -> bool:
     """Tell whether another folder has taken the path of the row's, as when one card is mounted after another."""
-    return None not in (row.folder_birth_ns, entry.folder_birth_ns) and row.folder_birth_ns != entry.folder_birth_ns
+    if entry.folder_birth_ns and row.folder_birth_ns:
+        return row.folder_birth_ns != entry.folder_birth_ns
+    return (entry.folder_birth_ns or 0) > _last_seen_ns(row) > 0
+
+
+def _last_seen_ns(row: VideoRow) -> float:
+    return row.stamp_taken_at.replace(tzinfo=UTC).timestamp() * 1e9 if row.stamp_taken_at else 0
 
 
 def may_be_another_file(row: VideoRow, entry: Entry) -> bool:
     """Tell whether the changed file at the row's path shows any sign of not being an edit of it."""
     if is_in_another_folder(row, entry) or row.missing_since:
         return True
-    if is_remote(entry.path) or row.stamp_taken_at is None or entry.mtime_ns in (None, row.file_mtime_ns):
-        return False
-    return (entry.mtime_ns or 0) / 1e9 < row.stamp_taken_at.replace(tzinfo=UTC).timestamp()  # an edit would be newer
+    is_older = (entry.mtime_ns or 0) < _last_seen_ns(row)  # than an edit would be
+    return is_older and entry.mtime_ns != row.file_mtime_ns and not is_remote(entry.path)
 
 
 @dataclass
 class _Tally:
     present: int = 0
     absent: int = 0
+    edited: int = 0
     doubtful: list[str] = field(default_factory=list)  # the paths of files that may or may not be edits
 
     def is_offline(self) -> bool:
-        """A single doubtful file is an edit. Several at once point to another drive."""
-        swapped = len(self.doubtful) if self.absent + len(set(self.doubtful)) > 1 else 0
-        return self.absent + swapped > self.present + len(self.doubtful) - swapped
+        """Take doubtful files for another drive's only if several are missing or doubtful, and none is unchanged."""
+        swapped = len(self.doubtful) if self.absent + len(set(self.doubtful)) > 1 and not self.present else 0
+        return self.absent + swapped > self.present + self.edited + len(self.doubtful) - swapped
 
 
 class Drives:
@@ -83,6 +89,8 @@ class Drives:
                 tally.absent += 1
             elif entry and may_be_another_file(row, entry):
                 tally.doubtful.append(entry.path)
+            elif entry:
+                tally.edited += 1
             else:
                 tally.present += 1
         self._offline = {group for group, tally in self._groups.items() if tally.is_offline()}
@@ -92,6 +100,12 @@ class Drives:
         group = row.anchor_folder, row.missing_since
         if successor is None:
             return group in self._offline
-        if row.index_state == REMOVED and group not in self._groups:
-            return is_in_another_folder(row, successor)
+        if row.index_state == REMOVED and is_in_another_folder(row, successor):
+            return True
         return group in self._offline and may_be_another_file(row, successor)
+
+    def may_return(self, row: VideoRow, successor: Entry) -> bool:
+        """Tell whether what looks like an edit may have been another file, whose frames are then worth keeping."""
+        tally = self._groups[row.anchor_folder, row.missing_since]
+        is_wholesale = tally.edited > 1 and not (tally.present or is_features(row))
+        return is_wholesale or may_be_another_file(row, successor)

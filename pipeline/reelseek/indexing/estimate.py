@@ -1,107 +1,101 @@
-"""Estimate a run's time and disk from a real trial on a sample of its files."""
+"""Estimate a pass's time and disk from a real trial on a sample of its videos."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from reelseek.database.root import Settings
-from reelseek.database.snapshot import Snapshot
-from reelseek.database.videos import VideoRow
+from reelseek.arrays import Floats, Pixels
 from reelseek.decoding.decoder import Decoder
 from reelseek.decoding.messages import Chunk, DecodeRequest, DecodeResult
-from reelseek.encoders.catalog import Model
+from reelseek.execution.executor import EncodedVideo, FrameEncoder, Sampling
 from reelseek.execution.pipeline import encoder_threads
+from reelseek.indexing.building import Built
+from reelseek.indexing.passes import Pass
 from reelseek.indexing.report import Estimate
-from reelseek.indexing.rows import entry_of
-from reelseek.method.video import Recipe
 from reelseek.parallel import usable_cores
 from reelseek.progress import Progress
 from reelseek.sources.entries import Entry
-from reelseek.tracks.picture.building import fold_again, read_features
 
 SAMPLE_FILES = 40
 TRIAL_S = 4.0  # of each sampled video
-GRAPH_BYTES_PER_FRAME = 400
 ROW_BYTES = 600
 
 
-def _sample(entries: list[Entry]) -> list[tuple[Entry, float]]:
-    """Files, each with the number of files it stands for. Larger ones are likelier, and so stand for fewer."""
-    if len(entries) <= SAMPLE_FILES:
-        return [(entry, 1.0) for entry in entries]
-    ordered = sorted(entries, key=lambda entry: entry.size or 0)
-    chances = np.sqrt([entry.size or 1 for entry in ordered])
-    step = chances.sum() / SAMPLE_FILES
-    picks, counts = np.unique(
-        np.searchsorted(chances.cumsum(), step * (np.arange(SAMPLE_FILES) + 0.5)), return_counts=True
-    )
-    return [(ordered[pick], count * step / chances[pick]) for pick, count in zip(picks, counts, strict=True)]
-
-
-def _disk_bytes(videos: int, frames: float, settings: Settings) -> int:
-    """As if every frame had a moment, which holds for the default method and is an upper bound for the rest."""
-    frame = np.dtype(settings.precision).itemsize
-    return round(
-        videos * ROW_BYTES + frames * ((settings.width or 0) * (frame + min(frame, 4)) + GRAPH_BYTES_PER_FRAME)
-    )
-
-
-def estimate_features(entries: list[Entry], settings: Settings) -> Estimate:
-    frames = time_s = 0.0
-    for position, (entry, stands_for) in enumerate((sample := _sample(entries))[:1] + sample):
-        began = time.perf_counter()
-        (outcome,) = read_features(settings, Recipe(settings.method), [entry])
-        if position and outcome.content:  # the first turn only warms up
-            frames += stands_for * outcome.content.frame_count
+def estimate(work: Pass, progress: Progress) -> Estimate:
+    if not work.items:
+        return Estimate(0, 0.0, 0)
+    (worker := work.worker(None)).load()
+    entries = [item if isinstance(item, Entry) else item.entry for item in work.items]
+    sample, frames, time_s, size = _sample(entries), 0.0, 0.0, 0.0
+    if work.sampling:
+        frames, time_s, trial = _try_decoding([(entries[n], weight) for n, weight in sample], work.sampling, progress)
+        size = frames * _bytes(worker.run([trial])) / len(trial.times_s) if trial else 0.0
+    else:
+        worker.run(work.items[:1])  # only warms up
+        for number, stands_for in sample:
+            began, built = time.perf_counter(), worker.run([work.items[number]])
             time_s += stands_for * (time.perf_counter() - began)
-    return Estimate(round(frames), round(time_s, 3), _disk_bytes(len(entries), frames, settings))
+            frames += 0 if work.contents else stands_for * built.states[0][1][0].frame_count
+            size += stands_for * _bytes(built)
+    return Estimate(round(frames), round(time_s, 3), round(size + ROW_BYTES * len(entries)))
 
 
-def estimate_folding(rows: list[VideoRow], snapshot: Snapshot, settings: Settings) -> Estimate:
-    """For a new method, which encodes no frame and stores none again."""
-    sample, frames = rows[:: len(rows) // SAMPLE_FILES + 1], sum(row.frame_count for row in rows)
-    videos = [(entry_of(row), row.video_key or 0, row.duration_s or 0.0) for row in sample]
-    list(fold_again(snapshot, Recipe(settings.method), videos[:1]))  # only warms up
-    began = time.perf_counter()
-    folded = sum(1 for _ in fold_again(snapshot, Recipe(settings.method), videos))
-    time_s = folded and (time.perf_counter() - began) * frames / sum(row.frame_count for row in sample)
-    kept = frames * (settings.width or 0) * np.dtype(settings.precision).itemsize
-    return Estimate(0, round(time_s, 3), _disk_bytes(len(rows), frames, settings) - kept)
+def _bytes(built: Built) -> int:
+    return sum(table.nbytes for *_, table in built.rows)
 
 
-def estimate_videos(entries: list[Entry], model: Model, settings: Settings, progress: Progress) -> Estimate:
-    sample, frames, decoding_s, pictures = _sample(entries), 0.0, 0.0, None
+def _sample(entries: list[Entry]) -> list[tuple[int, float]]:
+    """Pick files by number, each with how many it stands for. Larger ones are likelier, and so stand for fewer."""
+    if len(entries) <= SAMPLE_FILES:
+        return [(number, 1.0) for number in range(len(entries))]
+    chances = np.sqrt([entry.size or 1 for entry in entries])
+    order, step = np.argsort(chances), chances.sum() / SAMPLE_FILES
+    picks = order[np.searchsorted(chances[order].cumsum(), step * (np.arange(SAMPLE_FILES) + 0.5))]
+    return [
+        (pick, count * step / chances[pick]) for pick, count in zip(*np.unique(picks, return_counts=True), strict=True)
+    ]
+
+
+def _try_decoding(
+    sample: list[tuple[Entry, float]], sampling: Sampling, progress: Progress
+) -> tuple[float, float, EncodedVideo | None]:
+    """Return the frames and the time of the whole pass, and one batch of encoded frames as a video."""
+    framings, frames, decoding_s, chunk = tuple(e.framing() for e in sampling.encoders), 0.0, 0.0, None
     with Decoder() as decoder:
         for position, (entry, stands_for) in enumerate(sample):
             progress("Sampling", position, len(sample))
-            request = DecodeRequest(entry.path, settings.fps, model.framing, end_s=TRIAL_S, fingerprint=False)
+            request = DecodeRequest(
+                entry.path, sampling.fps, framings[0], end_s=TRIAL_S, fingerprint=False, extra_framings=framings[1:]
+            )
             for message in decoder.decode(request):
-                if isinstance(message, Chunk):
-                    pictures = message.pixels
+                chunk = message if isinstance(message, Chunk) else chunk
             assert isinstance(message, DecodeResult)
             if message.duration_s > 0:
                 duration_s = message.stated_duration_s or message.duration_s
-                frames += stands_for * np.ceil(duration_s * settings.fps)
-                decoding_s += stands_for * message.cpu_s * max(duration_s / TRIAL_S, 1)
-    if pictures is None:
-        return Estimate(0, 0.0, 0)
+                frames += stands_for * np.ceil(duration_s * sampling.fps)
+                decoding_s += stands_for * message.cpu_s * max(duration_s / TRIAL_S, 1) / usable_cores()
+    if chunk is None:
+        return 0.0, 0.0, None
+    loading_s, frame_s, on_cpu, vectors = zip(
+        *map(_try_encoding, sampling.encoders, (chunk.pixels, *chunk.extra_pixels)), strict=True
+    )
+    encoding_s, count = frames * sum(frame_s), min(map(len, vectors))
+    time_s = sum(loading_s) + (encoding_s + decoding_s if all(on_cpu) else max(encoding_s, decoding_s))
+    times_s, vectors = np.arange(count) / sampling.fps, tuple(some[:count] for some in vectors)
+    return frames, float(time_s), EncodedVideo(sample[0][0], DecodeResult(), times_s, vectors)
 
+
+def _try_encoding(unloaded: FrameEncoder, pictures: Pixels) -> tuple[float, float, bool, Floats]:
+    """Return the time to load an encoder, its time for a frame, whether it runs on the CPU, and a batch's vectors."""
     began = time.perf_counter()
     from reelseek.encoders.hardware import one_thread_per_call
-    from reelseek.encoders.towers import ImageEncoder
 
     with one_thread_per_call():
-        encoder = ImageEncoder(model)
-        batch, lanes = (
-            np.resize(pictures, (encoder.batch_size, *pictures.shape[1:])),
-            encoder_threads(str(encoder.hardware.device), usable_cores()),
-        )
-        encoder.encode(batch)
+        encoder = unloaded.load()
+        batch = np.resize(pictures, (encoder.batch_size, *pictures.shape[1:]))
+        vectors, threads = encoder.encode(batch), encoder_threads(encoder.device, usable_cores())
         ready = time.perf_counter()
-        with ThreadPoolExecutor(lanes) as pool:
-            list(pool.map(encoder.encode, [batch] * 2 * lanes))
-    encoding_s = frames * (time.perf_counter() - ready) / (2 * lanes * len(batch))
-    decoding_s /= usable_cores()
-    time_s = ready - began + (encoding_s + decoding_s if encoder.on_cpu else max(encoding_s, decoding_s))
-    return Estimate(round(frames), round(float(time_s), 3), _disk_bytes(len(entries), frames, settings))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(encoder.encode, [batch] * 2 * threads))
+    return ready - began, (time.perf_counter() - ready) / (2 * threads * len(batch)), encoder.device == "cpu", vectors

@@ -30,7 +30,7 @@ def find_exports(entries: list[Entry]) -> set[str]:
         return {entry.uri for entry, answer in zip(found, answers, strict=True) if answer}
 
 
-def add_fingerprints(entries: list[Entry], features: bool, progress: Progress) -> None:
+def add_fingerprints(entries: list[Entry], progress: Progress, features: bool = False) -> None:
     def read(entry: Entry) -> None:
         with suppress(OSError, BadVideoError):
             if features:

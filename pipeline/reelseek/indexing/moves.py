@@ -8,7 +8,8 @@ from reelseek.database.videos import REMOVED, VideoRow
 from reelseek.indexing.masking import is_masked, mask
 from reelseek.sources.entries import Entry
 
-COMPARED_PARTS = (1000, 4, 3, 2, 1, 0)  # how many last parts of two paths must agree, in each round of pairing
+# Each round of pairing needs so many last parts of the two paths to agree, and with True their modification times.
+ROUNDS = ((1000, False), (4, False), (3, False), (2, False), (1, False), (0, True), (0, False))
 
 
 def pair_by_content(entries: Iterable[Entry], rows: Sequence[VideoRow], reuse: bool = False) -> dict[str, VideoRow]:
@@ -25,12 +26,12 @@ def pair_by_content(entries: Iterable[Entry], rows: Sequence[VideoRow], reuse: b
     def ending(uri: str, parts: int) -> str:
         return "/".join(spell(uri).split("/")[-parts:]) if parts else ""
 
-    for parts in COMPARED_PARTS:
+    for parts, by_time in ROUNDS:
         alike = defaultdict(list)
         for row in free if waiting else ():
-            alike[row.fingerprint, ending(row.home_uri, parts)].append(row)
+            alike[row.fingerprint, ending(row.home_uri, parts), by_time and row.file_mtime_ns].append(row)
         for entry in waiting:
-            if candidates := alike.get((entry.fingerprint, ending(entry.uri, parts))):
+            if candidates := alike.get((entry.fingerprint, ending(entry.uri, parts), by_time and entry.mtime_ns)):
                 pairs[entry.uri] = candidates[-1] if reuse else candidates.pop()
         waiting, free = [e for e in waiting if e.uri not in pairs], [row for some in alike.values() for row in some]
     return pairs

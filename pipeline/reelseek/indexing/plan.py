@@ -6,11 +6,11 @@ at one path. When the content leaves that path, its row follows it, is kept as o
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
-import pyarrow as pa
-
+from reelseek.database.catalog import Catalog
 from reelseek.database.videos import INDEXED, REMOVED, VideoRow, utc_now
-from reelseek.indexing.absences import Drives, absent_rows, may_be_another_file
+from reelseek.indexing.absences import Drives, absent_rows
 from reelseek.indexing.inspection import add_fingerprints, find_exports
 from reelseek.indexing.masking import is_masked, mask
 from reelseek.indexing.moves import FolderMoves, pair_by_content
@@ -20,18 +20,9 @@ from reelseek.sources.entries import Entry, Listing, to_path
 from reelseek.sources.folders import is_within
 
 
-@dataclass(frozen=True)
-class Known:
-    """What the index holds. The rows are by URI."""
-
-    rows: dict[str, VideoRow]
-    former: dict[str, VideoRow]
-    schema: pa.Schema
-
-
 @dataclass
 class Plan:
-    """The drops apply before the puts."""
+    """Lists the changes to the catalog, and the files that need encoding."""
 
     work: list[Entry] = field(default_factory=list)  # to decode and encode, or to record as unreadable
     put: dict[str, VideoRow] = field(default_factory=dict)  # rows that change with no encoding
@@ -44,32 +35,43 @@ class Plan:
     exports: int = 0  # Reelseek's own clips, which a folder scan passes over
     replaced: int = 0  # paths that the user removed, and that now hold other content
 
+    def apply(self, catalog: Catalog) -> None:
+        for uri in self.drop:
+            catalog.drop(uri)
+        for uri in self.drop_former:
+            catalog.drop_former(uri)
+        for row in self.put.values():
+            catalog.put(row)
+        for row in self.put_former:
+            catalog.put_former(row)
 
-def make_plan(listing: Listing, known: Known, *, features: bool, retry: bool, progress: Progress) -> Plan:
-    planner = _Planner(listing, known, retry)
+
+def make_plan(listing: Listing, catalog: Catalog, *, features: bool, retry: bool, progress: Progress) -> Plan:
+    planner = _Planner(listing, catalog, retry)
     changed = [entry for entry in listing.entries.values() if not planner.keep_if_unchanged(entry)]
     exports = find_exports([entry for entry in changed if not planner.row_at(entry.uri)])
     changed, planner.plan.exports = [entry for entry in changed if entry.uri not in exports], len(exports)
-    sizes = {row.file_size for rows in (known.rows, known.former) for row in rows.values() if row.fingerprint}
+    sizes = {row.file_size for rows in (catalog.rows, catalog.former) for row in rows.values() if row.fingerprint}
     # Any feature file may hold a known array, whatever its size.
     familiar = [e for e in changed if e.size in sizes or planner.row_at(e.uri) or (features and sizes)]
-    add_fingerprints([entry for entry in familiar if not (entry.problem or entry.fingerprint)], features, progress)
+    add_fingerprints([entry for entry in familiar if not (entry.problem or entry.fingerprint)], progress, features)
     planner.settle([entry for entry in changed if not planner.keep_if_touched(entry)])
     return planner.plan
 
 
 class _Planner:
-    def __init__(self, listing: Listing, known: Known, retry: bool) -> None:
+    def __init__(self, listing: Listing, catalog: Catalog, retry: bool) -> None:
         self.plan, self._now = Plan(), utc_now()
-        self._listing, self._known, self._retry = listing, known, retry
-        self._any_purged = any(map(is_masked, known.rows))
+        self._listing, self._catalog, self._retry = listing, catalog, retry
+        self._any_purged = any(map(is_masked, catalog.rows))
         self._found: set[str] = set()  # the rows whose files are there with the same content
-        stored = (row for rows in (known.former, known.rows) for row in rows.values() if row.video_key is not None)
+        self._former_contents = {row.fingerprint for row in catalog.former.values()}
+        stored = (row for rows in (catalog.former, catalog.rows) for row in rows.values() if row.video_key is not None)
         whole_last = sorted(stored, key=lambda row: row.index_state == INDEXED)
         self._by_content = {row.fingerprint: row for row in whole_last if row.fingerprint}
 
     def row_at(self, uri: str) -> VideoRow | None:
-        return self._known.rows.get(uri) or (self._known.rows.get(mask(uri)) if self._any_purged else None)
+        return self._catalog.rows.get(uri) or (self._catalog.rows.get(mask(uri)) if self._any_purged else None)
 
     def keep_if_unchanged(self, entry: Entry) -> bool:
         """Settle a file whose stamp is as recorded and that is not due for another try."""
@@ -77,7 +79,7 @@ class _Planner:
         if row is None or entry.problem or not has_stamp(row, entry) or self._is_due(row):
             return False
         self._found.add(row.uri)
-        self._keep(describe(row, entry, self._known.schema), row)
+        self._keep(describe(row, entry, self._catalog.schema), row)
         return True
 
     def keep_if_touched(self, entry: Entry) -> bool:
@@ -89,19 +91,23 @@ class _Planner:
         self._take_in(entry, row)
         return True
 
-    def settle(self, arrivals: list[Entry]) -> None:
+    def settle(self, entries: list[Entry]) -> None:
         """Settle the files that are new or changed, and the rows whose files have gone."""
+        arrivals, vanished = self._split_off_vanished(entries)
         owners = {entry.uri: row for entry in arrivals if (row := self.row_at(entry.uri))}
         changed = {owners[e.uri].uri: e for e in arrivals if e.uri in owners and e.fingerprint}
-        unseen = [row for uri, row in self._known.rows.items() if uri not in self._found and uri not in changed]
         listed, sought = {row.uri for row in owners.values()}, {e.fingerprint for e in arrivals if e.fingerprint}
-        covered = {row.uri for row in self._covered(unseen) if row.uri not in listed}
-        absent = absent_rows([row for row in unseen if row.uri in covered or row.fingerprint in sought], self._listing)
-        moves = pair_by_content(arrivals, absent + [self._known.rows[uri] for uri in changed])
+        unseen = [row for uri, row in self._catalog.rows.items() if uri not in self._found and uri not in listed]
+        covered = {row.uri for row in self._covered(unseen)} | vanished
+        # A row from another source may have moved here, or be the dead original of a file that is here.
+        here = {self._catalog.rows[uri].fingerprint for uri in self._found} - {None} if unseen else set()
+        doubtful = [r for r in unseen if r.uri in covered or r.fingerprint in sought or r.fingerprint in here]
+        absent = absent_rows(doubtful, self._listing)
+        moves = pair_by_content(arrivals, absent + [self._catalog.rows[uri] for uri in changed])
         moves |= self._moved_with_folders([e for e in arrivals if e.uri not in moves and e.uri not in owners], moves)
         moved = {row.uri for row in moves.values()}
-        missing = [row for row in absent if row.uri in covered and row.uri not in moved]
-        spare = self._spare_copies(missing)
+        missing = [row for row in absent if row.uri not in moved and (row.uri in covered or row.fingerprint in here)]
+        spare = self._spare_copies([row for row in missing if row.uri in covered])
         drives = self._judge((covered | listed) - spare, moves, {row.uri for row in missing}, changed)
         recalled = self._recall([entry for entry in arrivals if entry.uri not in moves], moved)
 
@@ -111,11 +117,20 @@ class _Planner:
         for entry in arrivals:
             self._arrive(entry, owners.get(entry.uri), moves.get(entry.uri), recalled.get(entry.uri), moved, drives)
         for row in (row for row in missing if row.index_state != REMOVED):
-            if row.fingerprint and row.uri not in spare and drives.is_offline(row):
-                self._keep_offline(row)
+            if row.uri not in covered or (row.fingerprint and row.uri not in spare and drives.is_offline(row)):
+                self._keep_offline(row, is_counted=row.fingerprint not in here)
             else:
                 self._delete(row)
         self._pass_on_columns(missing + [row for row in self.plan.put.values() if row.missing_since])
+
+    def _split_off_vanished(self, entries: list[Entry]) -> tuple[list[Entry], set[str]]:
+        """Set apart the known videos that a manifest lists and that are not there: they are missing, not failing."""
+        if not (unreadable := {entry.uri for entry in entries if entry.problem}):
+            return entries, set()
+        rows = chain(filter(None, map(self._catalog.rows.get, unreadable)), self._catalog.former.values())
+        known = [replace(row, uri=row.home_uri) for row in rows if row.home_uri in unreadable and row.fingerprint]
+        vanished = {row.uri for row in absent_rows(known, self._listing)}
+        return [entry for entry in entries if entry.uri not in vanished], vanished & self._catalog.rows.keys()
 
     def _is_due(self, row: VideoRow) -> bool:
         return row.retry_next_run or (self._retry and row.failure_reason is not None)
@@ -129,7 +144,7 @@ class _Planner:
     def _moved_with_folders(self, entries: list[Entry], moves: dict[str, VideoRow]) -> dict[str, VideoRow]:
         """Pair the files that were both moved and changed. Stored frames follow only if most of their source did."""
         folders, taken, pairs = FolderMoves(moves), {row.uri for row in moves.values()}, dict[str, VideoRow]()
-        sizes = Counter(row.anchor_folder for row in self._known.rows.values()) if moves else Counter()
+        sizes = Counter(row.anchor_folder for row in self._catalog.rows.values()) if moves else Counter()
         for entry in entries:
             for row in filter(None, map(self.row_at, folders.earlier_uris(entry.uri))):
                 follows = row.video_key is None or 2 * folders.left_anchor[row.anchor_folder] > sizes[row.anchor_folder]
@@ -142,7 +157,7 @@ class _Planner:
 
     def _spare_copies(self, missing: list[VideoRow]) -> set[str]:
         """Return the URIs of the missing videos whose content is still there, on the same source or drive."""
-        found = (self._known.rows[uri] for uri in self._found) if missing else ()
+        found = (self._catalog.rows[uri] for uri in self._found) if missing else ()
         there = {(row.anchor_folder, row.fingerprint) for row in found if row.video_key is not None}
         return {row.uri for row in missing if not row.missing_since and (row.anchor_folder, row.fingerprint) in there}
 
@@ -154,17 +169,17 @@ class _Planner:
             return Drives([], missing, changed)
         moved = {row.uri for row in moves.values()}
         left = {r.uri for uri, r in moves.items() if self._listing.entries[uri].anchor_folder != r.anchor_folder}
-        rows = (self._known.rows[uri] for uri in (self._found | covered) - left)
+        rows = (self._catalog.rows[uri] for uri in (self._found | covered) - left)
         return Drives(rows, missing, {uri: entry for uri, entry in changed.items() if uri not in moved})
 
     def _recall(self, entries: list[Entry], moved: set[str]) -> dict[str, VideoRow]:
         """Find the former video that each file is, or the removed one that it is a copy of."""
         sought, uris = {entry.fingerprint for entry in entries if entry.fingerprint}, {entry.uri for entry in entries}
-        twins = [row for row in self._known.rows.values() if row.fingerprint in sought]
+        twins = [row for row in self._catalog.rows.values() if row.fingerprint in sought]
         searchable = {row.fingerprint for row in twins if row.index_state != REMOVED}
         former = [
             row
-            for row in self._known.former.values()
+            for row in self._catalog.former.values()
             if row.fingerprint in sought and (row.home_uri in uris or row.fingerprint not in searchable)
         ]
         pairs = pair_by_content(entries, former)
@@ -191,22 +206,25 @@ class _Planner:
         if earlier:
             if owner and owner.uri not in moved:
                 self._delete(owner)
-            if earlier is not mover and self._known.former.get(earlier.uri) is earlier:
+            if earlier is not mover and self._catalog.former.get(earlier.uri) is earlier:
                 self.plan.drop_former += [earlier.uri] * (earlier.index_state != REMOVED)
             return self._take_in(entry, earlier, returned=earlier is not mover)
         if owner and owner.uri in moved:
             owner = replace(without_content(owner), fingerprint=None)
-        elif owner and entry.fingerprint and (owner.index_state == REMOVED or may_be_another_file(owner, entry)):
-            self._remember(owner)
+        elif owner and entry.fingerprint:
+            if owner.index_state == REMOVED or drives.may_return(owner, entry):
+                self._remember(owner)
+            elif owner.fingerprint in self._former_contents:  # so that a removal can still find its earlier paths
+                self._remember(without_content(owner))
         return self._take_in(entry, owner)
 
     def _take_in(self, entry: Entry, earlier: VideoRow | None, returned: bool = False) -> None:
         """Give the file the label, columns and standing of an earlier row, and the stored frames of its content."""
-        row, twin = describe(earlier, entry, self._known.schema), self._by_content.get(entry.fingerprint or "")
+        row, twin = describe(earlier, entry, self._catalog.schema), self._by_content.get(entry.fingerprint or "")
         same = entry.fingerprint is not None and entry.fingerprint == row.fingerprint
         if row.index_state == REMOVED:  # an edited video is still the one that the user took out
             self.plan.replaced += not same and not entry.problem
-            self._keep(replace(row, fingerprint=entry.fingerprint or row.fingerprint))
+            self._keep(row if twin else replace(row, fingerprint=entry.fingerprint or row.fingerprint))
         elif twin and (twin.index_state == INDEXED or not self._is_due(twin)):
             self._keep(with_content(row, twin))
             if returned or not (same and earlier and earlier.video_key is not None):
@@ -215,7 +233,7 @@ class _Planner:
             self._keep(row)
         else:
             self.plan.work.append(entry)
-            if earlier and earlier is not self._known.rows.get(row.uri):  # or a killed run would lose its columns
+            if earlier and earlier is not self._catalog.rows.get(row.uri):  # or a killed run would lose its columns
                 self.plan.put[row.uri] = replace(row, retry_next_run=True)
 
     def _keep(self, row: VideoRow, before: VideoRow | None = None) -> None:
@@ -225,10 +243,10 @@ class _Planner:
             "unchanged" if row.index_state == INDEXED and not row.failure_reason else "skipped"
         )
 
-    def _keep_offline(self, row: VideoRow) -> None:
-        if row.missing_since is None or row.uri not in self._known.rows:
+    def _keep_offline(self, row: VideoRow, is_counted: bool = True) -> None:
+        if row.missing_since is None or row.uri not in self._catalog.rows:
             self.plan.put[row.uri] = replace(row, missing_since=row.missing_since or self._now)
-        if row.video_key is not None:
+        if row.video_key is not None and is_counted:
             self.plan.statuses[row.uri] = "offline"
 
     def _delete(self, row: VideoRow) -> None:
@@ -246,7 +264,7 @@ class _Planner:
     def _pass_on_columns(self, missing: list[VideoRow]) -> None:
         """Give a missing file's label and columns to the copies that have none, as if the file had moved there."""
         givers = {r.video_key: r for r in missing if r.video_key is not None and (r.metadata or has_own_label(r))}
-        rows = {u: r for u, r in self._known.rows.items() if r.video_key in givers} if givers else {}
+        rows = {u: r for u, r in self._catalog.rows.items() if r.video_key in givers} if givers else {}
         for uri in self.plan.drop:
             rows.pop(uri, None)
         for row in list((rows | self.plan.put).values()) if givers else ():

@@ -1,154 +1,87 @@
-"""Make every video again with other settings, beside the old data, and switch over when none would be lost."""
+"""Make every video again with other settings, beside the old tables, and switch over when none would be lost."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
-from reelseek.database.generation import Generation
 from reelseek.database.runs import Failure
-from reelseek.database.snapshot import Snapshot
-from reelseek.database.videos import INDEXED, VideoRow
-from reelseek.database.writer import Writer
-from reelseek.encoders.catalog import Model
-from reelseek.indexing.plan import Known
-from reelseek.indexing.rows import (
-    as_lost,
-    entry_of,
-    has_stamp,
-    store_content,
-    with_content,
-    with_stamp,
-    without_content,
-)
-from reelseek.indexing.run import IndexRun
-from reelseek.method.graph import TOO_LONG
+from reelseek.indexing.passes import Content, Target, list_contents
+from reelseek.indexing.rows import as_lost, is_features, with_moments, with_stamp, with_state, without_content
+from reelseek.indexing.update import Update
 from reelseek.sources.entries import Entry
-from reelseek.sources.manifests import stat_all
-from reelseek.tracks.picture.building import Outcome, fold_again
+from reelseek.tracks.registry import PRIMARY, load_track, settings_of
+from reelseek.tracks.track import PrimaryTrack, Track
 
 
-@dataclass
-class Unit:
-    """Content that is made once, for all the copies of a file.
+def rebuild(
+    update: Update, tracks: list[Track], primary: PrimaryTrack, listed: dict[str, Entry], drop_unreadable: bool
+) -> None:
+    """Build the tracks that have new settings. The states that are staged say what earlier attempts finished."""
+    run, writer = update.run, update.writer
+    targets = [_stage(update, track) for track in tracks]
+    run.commit(writer)
+    from_files, from_frames = (
+        list_contents(writer, files, lambda _: True) if any(bool(t.frames_from) == stored for t in targets) else []
+        for files, stored in ((listed, False), (None, True))
+    )
+    pairs = [(content, target) for target in targets for content in (from_frames if target.frames_from else from_files)]
+    needs = [(content, target) for content, target in pairs if not target.made(content)]
+    for content in {content for content, _ in pairs} - {content for content, _ in needs}:
+        run.statuses = dict.fromkeys((row.uri for row in content.rows), "unchanged") | run.statuses
+    others = [target for target in update.targets()[1:] if target.track.name not in writer.staged]
+    update.build(needs + list(update.gaps(others, from_files)), primary)
 
-    The staged `videos` table has a row for each finished one. Its name holds for as long as the content does, so
-    moves, edits and other runs between two attempts at a rebuild cost nothing.
-    """
-
-    name: str
-    entry: Entry  # a copy to read
-    stored: VideoRow  # that copy's row
-    rows: list[VideoRow]  # none for the content of a former video
-    failure: str | None = None
-
-
-def find_units(known: Known, listed: dict[str, Entry], encode: bool) -> list[Unit]:
-    stored = [row for row in known.rows.values() if row.video_key is not None]
-    entries = {row.uri: listed.get(row.uri) or entry_of(row) for row in stored}
-    if encode:
-        list(stat_all(entry for uri, entry in entries.items() if uri not in listed))
-    groups = defaultdict(list)
-    for row in stored:
-        entry, outdated = entries[row.uri], row.index_state == INDEXED and row.failure_reason
-        changed = encode and not entry.problem and (outdated or not has_stamp(row, entry))
-        groups[f"{row.uri} {(*entry.stamp, entry.ctime_ns)}" if changed else str(row.video_key)].append(row)
-    units = {}
-    for row in () if encode else known.former.values():  # their files are gone, but their frames can be folded
-        if row.video_key is not None:
-            units[str(row.video_key)] = Unit(str(row.video_key), entry_of(row), row, [])
-    for name, group in groups.items():
-        row = min(group, key=lambda row: bool(entries[row.uri].problem))
-        units[name] = Unit(name, entries[row.uri], row, group)
-    return list(units.values())
-
-
-def drop_progress(writer: Writer, rows: list[VideoRow]) -> None:
-    """Drop what an unfinished rebuild has made of these rows, which have left the index."""
-    if not (writer.root and writer.root.staged):
+    lost = {content: reason for content, target in needs if (reason := _loss(update, content, target))}
+    failures = {
+        row.uri: Failure(row.uri, why, searchable=True) for content, why in lost.items() for row in content.rows
+    }
+    run.failures |= failures
+    run.report.switched = drop_unreadable or not failures
+    if not run.report.switched:
+        run.report.notes.append(
+            f"the index keeps its old settings, since {len(failures)} videos could not be made again. Bring them back "
+            "or `reelseek remove` them and run this again, or add --drop-unreadable; finished videos are not redone"
+        )
         return
-    staged, uris = writer.stage(writer.root.staged.settings), {row.home_uri for row in rows}
-    in_use = {str(row.video_key) for rows in (writer.live.rows, writer.live.former) for row in rows.values()}
-    for name in list(staged.rows):
-        if name not in in_use and (name.isdigit() or name.rpartition(" (")[0] in uris):
-            staged.drop(name)
+    if targets[0].track.name == PRIMARY.name:
+        _update_rows(update, targets[0], from_frames if targets[0].frames_from else from_files, lost)
+    writer.switch()
+    run.commit(writer)
 
 
-def count_units(run: IndexRun, units: list[Unit], finished: Iterable[str]) -> list[Unit]:
-    """Note which are finished and which cannot be read, and return the rest."""
-    finished, waiting = set(finished), []
-    for unit in units:
-        if unit.name in finished:
-            for row in unit.rows:
-                run.statuses.setdefault(row.uri, "unchanged")
-        elif unit.entry.problem:
-            _fail(run, unit, unit.entry.problem)
-        else:
-            waiting.append(unit)
-    return waiting
+def _stage(update: Update, track: Track) -> Target:
+    """Go on with the track's unfinished rebuild if it has these settings, and otherwise start one."""
+    writer, live = update.writer, update.writer.tracks[track.name]
+    has_frames = track.reusable(load_track(track.name, live.settings)) == "frames"
+    staged = writer.staged.get(track.name)
+    if staged is None or staged.settings != settings_of(track):
+        roles = [role for role in track.tables if not (has_frames and role == track.frames_table)]
+        staged = writer.new_track(track.name, settings_of(track), roles, staged=True)
+    return Target(track, staged, is_staged=True, frames_from=live.stored if has_frames else None)
 
 
-def _fail(run: IndexRun, unit: Unit, reason: str) -> None:
-    unit.failure = reason
-    run.failures |= {row.uri: Failure(row.uri, reason, searchable=True) for row in unit.rows}
+def _loss(update: Update, content: Content, target: Target) -> str | None:
+    """Say why a video that the track has now would be lost by a switch."""
+    if target.track.name != PRIMARY.name:
+        old = update.writer.tracks[target.track.name].states.get(content.row.video_key or 0)
+        if old is None or old.row_counts is None or is_features(content.row):
+            return None
+    state = None if update.writer.is_dry or target.made(content) else target.state_of(content)
+    return content.entry.problem or (state.failure_reason if state else None)
 
 
-def build(run: IndexRun, writer: Writer, staged: Generation, units: list[Unit], model: Model | None) -> None:
-    """With a model the videos are encoded again. Without, their stored frames are folded again."""
-    waiting = {unit.entry.uri: unit for unit in count_units(run, units, staged.rows)}
-
-    def accept(outcome: Outcome) -> None:
-        unit, decoded = waiting[outcome.entry.uri], outcome.decoded
-        old = unit.stored
-        worse = decoded.retry or (old.index_state == INDEXED and decoded.fingerprint != old.fingerprint)
-        if outcome.content is None or (decoded.failure and worse):
-            return _fail(run, unit, decoded.failure or "no frame of it could be decoded")
-        made = VideoRow(unit.name, "", indexed_from="", anchor_folder="", failure_reason=decoded.failure)
-        staged.put(store_content(staged, made, outcome))
-        run.statuses |= {row.uri: "indexed" for row in unit.rows}
-        return None
-
-    if not waiting:
-        return
-    assert writer.root and staged.settings
-    run.keep_bank(staged.settings)
-    if model:
-        entries = [unit.entry for unit in waiting.values()]
-        stage, start = "encode", partial(run.start_decoding, entries, staged)
-    else:
-        fold = partial(fold_again, Snapshot(run.folder, writer.root), staged.recipe())
-        videos = sorted(((u.entry, u.stored.video_key, u.stored.duration_s) for u in waiting.values()), key=_key)
-        stage, start = "fold", partial(run.start, fold, videos)
-    run.gather(stage, start, len(waiting), accept, writer, staged)
-
-
-def _key(video: tuple[Entry, int | None, float | None]) -> int:
-    """Neighbours by key are neighbours in the table."""
-    return video[1] or 0
-
-
-def switch(run: IndexRun, writer: Writer, staged: Generation, units: list[Unit]) -> None:
-    """A unit that was not made becomes a failure with nothing stored, which later runs try again."""
-    assert staged.settings and writer.live.settings
-    rows, encoded = [], "frames" in staged.tables
-    if staged.settings.method != writer.live.settings.method:
-        refused = (row for row in writer.live.rows.values() if (row.failure_reason or "").startswith(TOO_LONG))
-        rows += [replace(row, retry_next_run=True) for row in refused]
-    for unit in units:
-        made = staged.rows.get(unit.name)
-        for row in unit.rows:
-            if made is None:
-                rows.append(as_lost(row, unit.failure))
-                run.failures[row.uri] = replace(run.failures[row.uri], searchable=False)
-            elif not encoded:
-                rows.append(replace(row, moment_count=made.moment_count))
-            else:
-                rows.append(with_content(row if unit.name.isdigit() else with_stamp(row, unit.entry), made))
-    former = []
-    for row in writer.live.former.values():
-        if made := staged.rows.get(str(row.video_key)):
-            former.append(with_content(row, made) if encoded else replace(row, moment_count=made.moment_count))
-        elif row.video_key is not None:
-            former.append(without_content(row))
-    with run.timing("commit"):
-        writer.switch(rows, former)
+def _update_rows(update: Update, target: Target, contents: list[Content], lost: dict[Content, str]) -> None:
+    """Give the catalog the primary track's new states. A video that was not made becomes a failure to try again."""
+    catalog, failures = update.writer.catalog, update.run.failures
+    update.retry_too_long()
+    for content in contents:
+        state = target.made(content)
+        for row in content.rows:
+            if state and target.frames_from:
+                catalog.put(with_moments(row, state))
+            elif state:
+                catalog.put(with_state(with_stamp(row, content.entry) if content.is_edited else row, state))
+            elif content in lost:
+                catalog.put(as_lost(row, lost[content]))
+                failures[row.uri] = replace(failures[row.uri], searchable=False)
+    for row in [row for row in catalog.former.values() if row.video_key is not None]:
+        state = target.tables.states.get(row.video_key or 0)
+        catalog.put_former(with_moments(row, state) if state and state.row_counts else without_content(row))

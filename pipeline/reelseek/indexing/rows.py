@@ -1,11 +1,12 @@
-"""How a video's row changes with what a scan or a runner found."""
+"""Change a video's row by what a scan or a track found."""
 
 import os
 from dataclasses import replace
 
 import pyarrow as pa
 
-from reelseek.database.generation import Generation
+from reelseek.database.catalog import Catalog
+from reelseek.database.states import State
 from reelseek.database.videos import (
     FAILED,
     INDEXED,
@@ -17,18 +18,26 @@ from reelseek.database.videos import (
     user_column,
     utc_now,
 )
+from reelseek.errors import RETRIED_KINDS, FailureKind
 from reelseek.indexing.masking import is_masked, masked_row
 from reelseek.sources.entries import Entry, printable, to_path
-from reelseek.tracks.picture.building import Outcome
+from reelseek.sources.features import FEATURE_SUFFIXES
+from reelseek.tracks.registry import PRIMARY
+
+MEASURED = ("video_key", "fingerprint", "frame_count", "duration_s", "width", "height", "recorded_at")
 
 
 def path_of(row: VideoRow) -> str:
     return to_path(row.home_uri if row.array_name is None else row.home_uri.removesuffix(f"#{row.array_name}"))
 
 
+def is_features(row: VideoRow) -> bool:
+    return os.path.splitext(path_of(row))[1].lower() in FEATURE_SUFFIXES
+
+
 def entry_of(row: VideoRow) -> Entry:
-    entry = Entry(path_of(row), row.indexed_from, member=row.array_name)
-    return entry if row.uri == row.home_uri else Entry(row.uri, row.indexed_from)  # its path holds another file
+    path, member = (path_of(row), row.array_name) if row.uri == row.home_uri else (row.uri, None)  # or another has it
+    return Entry(path, row.indexed_from, member=member, video_key=row.video_key)
 
 
 def has_stamp(row: VideoRow, entry: Entry) -> bool:
@@ -85,15 +94,29 @@ def _is_stored(value: object, stored: object, name: str, schema: pa.Schema) -> b
 
 
 def with_content(row: VideoRow, source: VideoRow) -> VideoRow:
-    stored = ("video_key", "fingerprint", "index_state", "frame_count", "moment_count")
-    measured = ("duration_s", "width", "height", "recorded_at")
-    whole = source.index_state == INDEXED
-    return replace(
-        row,
-        **{name: getattr(source, name) for name in stored + measured},
-        failure_reason=None if whole else source.failure_reason,
-        retry_next_run=not whole and source.retry_next_run,
+    """Give a row the stored content of another."""
+    stored = {name: getattr(source, name) for name in (*MEASURED, "index_state", "moment_count")}
+    row = replace(row, **stored)
+    return (
+        with_failure(row, None, None)
+        if source.index_state == INDEXED
+        else with_failure(row, source.failure_kind, source.failure_reason)
     )
+
+
+def with_state(row: VideoRow, state: State) -> VideoRow:
+    """Give a row the content that the primary track has stored."""
+    row = replace(row, **{name: getattr(state, name) for name in MEASURED})
+    row.index_state = PARTIAL if state.failure_kind else INDEXED
+    return with_failure(with_moments(row, state), state.failure_kind, state.failure_reason)
+
+
+def with_moments(row: VideoRow, state: State) -> VideoRow:
+    return replace(row, moment_count=(state.row_counts or {})[PRIMARY.moments_table])
+
+
+def with_failure(row: VideoRow, kind: FailureKind | None, reason: str | None) -> VideoRow:
+    return replace(row, failure_kind=kind, failure_reason=reason, retry_next_run=kind in RETRIED_KINDS)
 
 
 def without_content(row: VideoRow) -> VideoRow:
@@ -101,34 +124,20 @@ def without_content(row: VideoRow) -> VideoRow:
     return replace(row, video_key=None, frame_count=0, moment_count=0, index_state=state)
 
 
-def as_lost(row: VideoRow, reason: str | None) -> VideoRow:
+def as_lost(row: VideoRow, reason: str) -> VideoRow:
     """Turn a row whose frames are gone into a failure that each later run tries again."""
-    return replace(without_content(row), index_state=FAILED, failure_reason=reason, retry_next_run=True)
+    return with_failure(replace(without_content(row), index_state=FAILED), "lost", reason)
 
 
-def store_content(generation: Generation, row: VideoRow, outcome: Outcome) -> VideoRow:
-    decoded, content = outcome.decoded, outcome.content
-    assert content
-    written = generation.add_content(content, outcome.key)
-    row.video_key, row.frame_count, row.moment_count = written.key, written.frame_count, written.moment_count
-    row.fingerprint, row.index_state = decoded.fingerprint, PARTIAL if decoded.failure else INDEXED
-    row.duration_s, row.width, row.height, row.recorded_at = (
-        decoded.duration_s,
-        decoded.width,
-        decoded.height,
-        decoded.recorded_at,
-    )
-    return row
-
-
-def record(generation: Generation, outcome: Outcome) -> VideoRow:
-    """Store an outcome. A failure never replaces a whole earlier version, nor a longer part of one."""
-    decoded, content = outcome.decoded, outcome.content
-    row = describe(generation.rows.get(outcome.entry.uri), outcome.entry, generation.schema)
-    row.failure_reason, row.retry_next_run = decoded.failure, decoded.retry
-    if content and not (decoded.failure and (row.index_state == INDEXED or row.frame_count > content.frame_count)):
-        store_content(generation, row, outcome)
-    elif row.video_key is None:  # so that a bad file is known when it moves
-        row.index_state, row.fingerprint = FAILED, decoded.fingerprint or row.fingerprint
-    generation.put(row)
+def record(catalog: Catalog, entry: Entry, state: State) -> VideoRow:
+    """Store what became of a file. A failure never replaces a whole earlier version, nor a longer part of one."""
+    row = describe(catalog.rows.get(entry.uri), entry, catalog.schema)
+    is_worse = state.failure_kind and (row.index_state == INDEXED or row.frame_count > state.frame_count)
+    if state.row_counts and not is_worse:
+        row = with_state(row, state)
+    else:
+        row = with_failure(row, state.failure_kind, state.failure_reason)
+    if row.video_key is None:  # so that a bad file is known when it moves
+        row.index_state, row.fingerprint = FAILED, state.fingerprint or row.fingerprint
+    catalog.put(row)
     return row

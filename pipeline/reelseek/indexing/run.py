@@ -1,55 +1,49 @@
-"""What every run that writes has in common: counting, timing, committing in batches, and leaving a record."""
+"""Do what every run that writes has in common: count, time, commit in batches, and leave a record."""
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
-from reelseek.database.content import FRAGMENT_FRAMES
-from reelseek.database.generation import Generation
-from reelseek.database.root import Settings
-from reelseek.database.runs import NAMES_KEPT, Failure, RunRecord, State, make_room, save_run
-from reelseek.database.writer import Writer, open_writer, writing
+from reelseek.database.runs import NAMES_KEPT, Failure, RunRecord, RunState, make_room, save_run
+from reelseek.database.states import State
+from reelseek.database.writer import Writer, writing
 from reelseek.errors import ReelseekError
-from reelseek.execution.executor import Job
-from reelseek.execution.opening import open_executor
+from reelseek.execution.executor import Executor
 from reelseek.execution.visibility import check_unseen
+from reelseek.indexing.building import Built
+from reelseek.indexing.estimate import estimate
 from reelseek.indexing.interrupts import deferred_interrupt
-from reelseek.indexing.report import IndexInterrupted, Report
+from reelseek.indexing.migration import open_for_writing
+from reelseek.indexing.passes import Pass
+from reelseek.indexing.report import Estimate, IndexInterrupted, Report
 from reelseek.parallel import single_threaded_blas
 from reelseek.progress import Progress
 from reelseek.sources.entries import Entry
 from reelseek.storage.clients import redact
-from reelseek.storage.small_objects import has_object, write_object
-from reelseek.tracks.picture.banks import bank_path
-from reelseek.tracks.picture.building import Outcome, Outcomes, StageWorker, fold_videos, sampling
-from reelseek.tracks.picture.index_model import encoded_bank
-from reelseek.tracks.picture.vector_index import Map
+from reelseek.tracks.registry import PRIMARY, load_primary
 
 COMMIT_EVERY_S = 10.0
 COMMIT_SHARE = 0.1  # of the time, at most: a commit takes longer as the tables grow
+COMMIT_BYTES = 80 << 20  # of a track's rows, which then make shards that upkeep has no need to merge
 COUNTS = ("indexed", "unchanged", "removed", "offline", "failed", "skipped", "moved", "frames_encoded")
+
+Accept = Callable[[Entry, list[State]], None]  # is told each video's state in each of a pass's targets
 
 
 class IndexRun:
-    def __init__(self, folder: str, command: str, ray: str | None, progress: Progress) -> None:
-        self.folder, self.progress, self._stack = folder, progress, ExitStack()
-        self.executor = self._stack.enter_context(open_executor(ray))
-        self.report = Report()
+    def __init__(self, folder: str, command: str, executor: Executor, dry_run: bool, progress: Progress) -> None:
+        self.folder, self.progress, self._executor = folder, progress, executor
+        self.report = Report(estimate=Estimate(0, 0.0, 0) if dry_run else None)
         self.statuses: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
         self.failures: dict[str, Failure] = {}  # which overrule those
-        self._record = RunRecord(command, self.executor.name)
+        self.attempted: set[tuple[str, int]] = set()  # tracks' names and stored contents' keys
+        self._estimated_edits: set[str] = set()  # a real rebuild would have taken these files in
+        self._record = RunRecord(command, executor.name)
         self._stages_s: dict[str, float] = defaultdict(float)
         self._began = self._marked = time.monotonic()
-        self._stage = ""
-        self._recorded = False
-
-    @property
-    def probe_path(self) -> str:
-        return self._record.path(self.folder)
+        self._stage, self._recorded = "", False
 
     def finished(self) -> Report:
         counts = Counter(status for uri, status in self.statuses.items() if uri not in self.failures)
@@ -70,7 +64,7 @@ class IndexRun:
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        """An inner stage's time does not count for the outer one."""
+        """Count the time for this stage, and not for the one that it interrupts."""
         outer = self._enter(stage)
         try:
             yield
@@ -85,52 +79,31 @@ class IndexRun:
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        with open_writer(self.folder) as writer:
+        """Open the index for the run, tidy it afterwards, and record how the run ended."""
+        with open_for_writing(self.folder, dry_run=self.report.estimate is not None) as writer:
             try:
-                with self._stack:
-                    yield writer
-                    with self.timing("upkeep"):
-                        writer.tidy(self._start_pool)
+                yield writer
+                with self.timing("upkeep"):
+                    writer.tidy(self._executor.map, progress=self.progress)
             except BaseException as error:
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self._record.error = None if interrupted else redact(str(error))[:2000]
                 with suppress(ReelseekError):
-                    if writer.root:
-                        self._save(writer, "interrupted" if interrupted else "failed")
+                    self._save(writer, "interrupted" if interrupted else "failed")
                 raise
             self._save(writer, "done")
-
-    def _start_pool(self) -> Map:
-        self.progress("Building the vector index", 0, None)
-        return self.executor.map
-
-    def start(self, stage: Any, items: list[Any]) -> Job[Outcomes]:
-        return self.executor.start(StageWorker(stage, self.folder, self.probe_path), items)
-
-    def start_decoding(self, entries: list[Entry], into: Generation) -> Job[Outcomes]:
-        assert into.settings
-        worker = StageWorker(partial(fold_videos, into.recipe()), self.folder, self.probe_path)
-        return self.executor.start_decoding(sampling(into.settings), entries, worker)
-
-    def keep_bank(self, settings: Settings) -> None:
-        """Store the bank that the settings name, before anything is folded with it."""
-        if settings.bank and not has_object(path := bank_path(self.folder, settings.bank)):
-            with self.timing("start"):
-                content = encoded_bank(settings)
-            with writing(self.folder):
-                write_object(path, content)
 
     def commit(self, writer: Writer) -> None:
         with self.timing("commit"):
             writer.commit()
             self._save(writer, "running")
 
-    def _save(self, writer: Writer, state: State) -> None:
-        assert writer.root
+    def _save(self, writer: Writer, state: RunState) -> None:
+        if writer.is_dry or not writer.exists:
+            return
         self._enter(self._stage)
-        record, report, settings = self._record, self.finished(), (writer.staged or writer.live).settings
-        settings = settings or writer.root.settings
-        record.model, record.fps, record.method = settings.model, settings.fps, settings.method.name
+        report, primary = self.finished(), (writer.tracks | writer.staged)[PRIMARY.name]
+        record = self._record = replace(self._record, **load_primary(primary.settings).summary())
         record.state, record.elapsed_s = state, report.elapsed_s
         record.counts = {name: getattr(report, name) for name in COUNTS}
         record.stages_s = {stage: round(seconds, 3) for stage, seconds in self._stages_s.items() if stage}
@@ -142,39 +115,66 @@ class IndexRun:
             save_run(self.folder, record)
         self._recorded = True
 
-    def gather(
-        self,
-        stage: str,
-        start: Callable[[], Job[Outcomes]],
-        expected: int,
-        accept: Callable[[Outcome], None],
-        writer: Writer,
-        into: Generation,
-    ) -> None:
-        """Pass each of a runner's outcomes to `accept`, and commit in batches, whatever ends the run."""
+    def execute(self, writer: Writer, work: Pass, accept: Accept) -> None:
+        """Run a pass, and commit in batches whatever ends it. A dry run only counts its videos and estimates it."""
+        if self.report.estimate is not None:
+            self._estimate(work)
+        elif work.items:
+            self._run(writer, work, accept)
+
+    def _estimate(self, work: Pass) -> None:
+        assert self.report.estimate
+        if work.contents:
+            uris = [row.uri for content in work.contents.values() for row in content.rows]
+            self.attempted |= {
+                (t.track.name, c.row.video_key or 0) for t in work.targets for c in work.contents.values()
+            }
+            self._estimated_edits |= {uri for uri, content in work.contents.items() if content.is_edited}
+        else:
+            work = replace(work, items=[entry for entry in work.items if entry.uri not in self._estimated_edits])
+            uris = [entry.uri for entry in work.items]
+        self.statuses |= dict.fromkeys(uris, "indexed")
+        self.report.estimate += estimate(work, self.progress)
+
+    def _run(self, writer: Writer, work: Pass, accept: Accept) -> None:
         with self.timing("start"):
-            runner = start()
-        with self.timing(stage), deferred_interrupt() as interrupted, single_threaded_blas(), closing(runner):
-            due, frames_before, stop = time.monotonic() + COMMIT_EVERY_S, self.report.frames_encoded, False
+            for target in work.targets:
+                target.tables.keep_files(target.track.files())
+            worker = work.worker(self._record.path(self.folder))
+            if work.sampling:
+                job = self._executor.start_decoding(work.sampling, work.items, worker)
+            else:
+                job = self._executor.start(worker, work.items)
+        stage, shown = ("encode", "Indexing") if work.sampling else ("fold", "Folding")
+        with self.timing(stage), deferred_interrupt() as interrupted, single_threaded_blas(), closing(job):
+            due, frames_before = time.monotonic() + COMMIT_EVERY_S, self.report.frames_encoded
+            expected, stop = len(work.items), False
             while expected and not stop:
                 stop = interrupted.is_set()
                 try:
-                    outcomes = []
-                    for some, complaints in runner.wind_down() if stop else runner.collect():
-                        check_unseen(complaints)
-                        outcomes += some
+                    for built in job.wind_down() if stop else job.collect():
+                        check_unseen({} if self._executor.name == "local" else built.complaints)
+                        _take_in(writer, work, built, accept)
+                        expected -= len(built.states)
                 except Exception:
                     with suppress(ReelseekError):  # the first error is the one to tell
                         self.commit(writer)
                     raise
-                for outcome in outcomes:
-                    accept(outcome)
-                expected -= len(outcomes)
-                self.report.frames_encoded = frames_before + runner.frames_encoded
-                self.progress("Folding" if stage == "fold" else "Indexing", runner.share_done(), 1.0)
-                if (began := time.monotonic()) >= due or into.pending_frames >= FRAGMENT_FRAMES:
+                self.report.frames_encoded = frames_before + job.frames_encoded
+                self.progress(shown, job.share_done(), 1.0)
+                is_full = any(target.tables.unwritten_bytes >= COMMIT_BYTES for target in work.targets)
+                if (began := time.monotonic()) >= due or is_full:
                     self.commit(writer)
                     due = time.monotonic() + max(COMMIT_EVERY_S, (time.monotonic() - began) / COMMIT_SHARE)
             self.commit(writer)
             if interrupted.is_set():
                 raise IndexInterrupted(self.finished())
+
+
+def _take_in(writer: Writer, work: Pass, built: Built, accept: Accept) -> None:
+    for place, *rows in built.rows:
+        work.targets[place].tables.add(*rows)
+    for entry, states in built.states:
+        accept(entry, states)
+    if not work.contents:  # what was made of a file may not have been taken
+        writer.catalog.doubt(s[0].video_key for _, s in built.states if s[0].row_counts or len(s) > 1)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeAlias
 from PIL import Image
 
 from reelseek.arrays import Floats, Pixels
-from reelseek.database.root import Settings
 from reelseek.decoding.images import read_image
 from reelseek.encoders.catalog import Model
 from reelseek.errors import ReelseekError, UsageError
@@ -16,6 +15,7 @@ from reelseek.sources.entries import locate
 from reelseek.storage.clients import check_reachable
 from reelseek.storage.files import open_file
 from reelseek.tracks.picture.index_model import bind_model
+from reelseek.tracks.picture.settings import Settings
 from reelseek.tracks.search import Queries
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from reelseek.search.filters import matching_rows
 from reelseek.tabular import Record
 from reelseek.tracks.picture.searcher import PictureSearcher
 from reelseek.tracks.ranking import SCORE_DECIMALS, Candidates
+from reelseek.tracks.registry import load_track
 from reelseek.tracks.search import Matches, Queries, SearchOptions, TrackSearcher
 
 QUERIES_AT_ONCE = 2048
@@ -44,8 +45,9 @@ def report_cut(cut: Mapping[str, int], queries: Queries, warn: Warn = warn_in_py
 class Searcher:
     """Searches one commit. `videos` are those that have content, in the order in which ties are broken."""
 
-    def __init__(self, snapshot: Snapshot, tracks: Mapping[str, TrackSearcher]) -> None:
-        self.snapshot, self.tracks = snapshot, tracks
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tracks = {name: load_track(name, t.record.settings).searcher(t) for name, t in snapshot.tracks.items()}
         videos = snapshot.videos.filter(pc.is_valid(snapshot.videos["video_key"]))
         self.videos = videos.sort_by([("video_id", "ascending"), ("uri", "ascending")]).combine_chunks()
         self._keys = self.videos["video_key"].to_numpy()

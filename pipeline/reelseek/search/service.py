@@ -23,7 +23,6 @@ from reelseek.search.searcher import Searcher, Warn, warn_in_python
 from reelseek.sources.originals import Original, find_original
 from reelseek.storage.addresses import Location
 from reelseek.tabular import Record
-from reelseek.tracks.picture.searcher import PictureSearcher
 from reelseek.tracks.search import Queries, SearchOptions
 
 
@@ -55,9 +54,7 @@ class SearchService:
         with self._opening:
             searcher = self._in_use.get(root.number)
             if searcher is None or searcher.snapshot.root != root:
-                snapshot = Snapshot(self.folder, root)
-                searcher = Searcher(snapshot, {"picture": PictureSearcher(snapshot)})
-                self._searcher = self._in_use[root.number] = searcher
+                searcher = self._searcher = self._in_use[root.number] = Searcher(Snapshot(self.folder, root))
             return searcher
 
     def hits(

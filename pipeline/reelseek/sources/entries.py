@@ -84,8 +84,8 @@ class Entry:
 
     @property
     def anchor_folder(self) -> str:
-        """Name the group of videos that come and go together. A manifest's files are one, wherever they lie."""
-        return self.anchor or (self.source if self.metadata is not None else to_uri(os.path.dirname(self.path)))
+        """Name the group of videos that come and go together."""
+        return self.anchor or to_uri(os.path.dirname(self.path))
 
     @property
     def stamp(self) -> tuple[int | None, int | None, str | None]:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request
 from fastapi import Query as InAddress
 
-from reelseek.database.status import Status
 from reelseek.errors import BadVideoError, UsageError
+from reelseek.indexing.status import Status
 from reelseek.search.images import image_model
 from reelseek.search.service import SearchService
 from reelseek.tracks.picture.explanation import Curve, Explanation

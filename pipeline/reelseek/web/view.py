@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 
 from reelseek.arrays import Pixels, rescale
-from reelseek.database.status import Status, read_status
 from reelseek.errors import ReelseekError, UsageError
+from reelseek.indexing.status import Status, read_status
 from reelseek.method.timing import CLOCK_SLACK_S, frame_extents
 from reelseek.search.explanation import explain
 from reelseek.search.images import encode_image, visual_query

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import Floats, Ints, rescale
-from reelseek.database.snapshot import Snapshot
+from reelseek.database.track_tables import key_filter
 from reelseek.method.graph import Graph, node_vectors, propagate
 from reelseek.method.settings import Method
 from reelseek.method.signals import boundary_signal
 from reelseek.method.timing import CLOCK_SLACK_S, held_frames
 from reelseek.tabular import Record
+from reelseek.tracks.picture.reader import PictureReader
 from reelseek.tracks.picture.searcher import PictureSearcher
-from reelseek.tracks.picture.tables import key_filter, to_shard
+from reelseek.tracks.picture.tables import to_shard
 from reelseek.tracks.ranking import SCORE_DECIMALS
 from reelseek.tracks.search import Queries
 
@@ -94,7 +95,7 @@ def explain_match(
     )
 
 
-def similarities(snapshot: Snapshot, keys: list[int], query: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+def similarities(snapshot: PictureReader, keys: list[int], query: Floats) -> Iterator[tuple[int, Floats, Floats]]:
     """Yield each video's key, its frames' times, and their cosines with the query less their discounts."""
     familiarity, discount = snapshot.familiarity(keys), snapshot.settings.method.discount
     for key, times_s, frames in snapshot.frames(keys):

@@ -11,9 +11,9 @@ import lance
 import numpy as np
 
 from reelseek.arrays import Ints, ranges, run_bounds
+from reelseek.database.vector_index import Segment, read_segments
 from reelseek.parallel import in_order
 from reelseek.tracks.picture.tables import Shard, stacked, to_shard, whole_videos
-from reelseek.tracks.picture.vector_index import Segment, read_segments
 
 # Memory of this size is used again, while a whole shard's would be mapped and zeroed anew, at six times the cost.
 READ_BYTES = 1 << 23

@@ -3,9 +3,9 @@
 import numpy as np
 
 from reelseek.arrays import Floats, Ints
+from reelseek.database.vector_index import nearest_moments
 from reelseek.tracks.picture.moments import Moments
 from reelseek.tracks.picture.scanning import scan
-from reelseek.tracks.picture.vector_index import nearest_moments
 from reelseek.tracks.ranking import Candidates, TopK
 
 MOMENTS_PER_HIT = 100

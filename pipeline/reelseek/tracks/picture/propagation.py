@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reelseek.arrays import Floats, Ints
-from reelseek.database.snapshot import Snapshot
 from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
 from reelseek.method.moments import propagate_queries
 from reelseek.method.settings import Method
+from reelseek.tracks.picture.reader import PictureReader
 from reelseek.tracks.ranking import Candidates
 
 MOMENTS_AT_ONCE = 4096  # so few that a whole block of queries goes through each graph together
@@ -28,7 +28,7 @@ class GraphShard:
         return np.vstack([propagate_queries(*window, queries, self.method, self.bank) for window in self.windows]).T
 
 
-def graph_shards(snapshot: Snapshot, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
+def graph_shards(snapshot: PictureReader, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
     for number in numbers:
         layout = snapshot.moments.layout(number)
         wanted = candidates.among(layout.keys)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from reelseek.arrays import Floats, Ints
-from reelseek.database.root import Settings
-from reelseek.database.snapshot import Snapshot
 from reelseek.tracks.picture.index_model import text_encoder
+from reelseek.tracks.picture.reader import PictureReader
 from reelseek.tracks.picture.scanning import Prefilter, scan
+from reelseek.tracks.picture.settings import Settings
 from reelseek.tracks.picture.tables import Shard
 from reelseek.tracks.ranking import Candidates, TopK, rank_videos
 from reelseek.tracks.search import SearchOptions
@@ -46,7 +46,7 @@ def _encode(
 _encode_recent = lru_cache(256)(_encode)  # the page asks again for timelines, explanations and more results
 
 
-def rank_shards(numbers: Sequence[int], snapshot: Snapshot, vectors: Floats, how: Scan) -> Ints:
+def rank_shards(numbers: Sequence[int], snapshot: PictureReader, vectors: Floats, how: Scan) -> Ints:
     """Return each query's best ranks among these shards."""
     top, top_k, moments = snapshot.settings.method.top, how.options.top_k, snapshot.moments
     if how.options.propagate:

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelseek.arrays import Floats, Ints
-from reelseek.database.snapshot import Snapshot
 from reelseek.encoders.catalog import SHORT_NAMES, canonical_name
 from reelseek.errors import ReelseekError
 from reelseek.execution.executor import Executor
@@ -17,6 +16,7 @@ from reelseek.method.bank import WEAK_BELOW
 from reelseek.method.settings import Method
 from reelseek.method.spans import SPANS
 from reelseek.tracks.picture.nearest import rank_nearest
+from reelseek.tracks.picture.reader import PictureReader
 from reelseek.tracks.picture.scoring import Scan, encode_texts, rank_shards
 from reelseek.tracks.picture.spans import find_hit_spans
 from reelseek.tracks.ranking import Candidates, merge_ranks, read_ranks
@@ -31,7 +31,7 @@ _HERE = LocalExecutor()
 
 
 class PictureSearcher:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: PictureReader) -> None:
         self.snapshot, self.settings = snapshot, snapshot.settings
 
     def check(self, queries: Queries) -> None:

@@ -6,16 +6,16 @@ from itertools import pairwise
 import numpy as np
 
 from reelseek.arrays import SHORTEST_LENGTH, Floats, Ints, widen
-from reelseek.database.snapshot import Snapshot
 from reelseek.method.spans import SPANS, find_spans
 from reelseek.method.timing import frame_extents
 from reelseek.parallel import single_threaded_blas
+from reelseek.tracks.picture.reader import PictureReader
 
 SIMILARITIES_AT_ONCE = 1 << 20
 VIDEOS_AT_ONCE = 8192
 
 
-def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: Snapshot, vectors: Floats) -> tuple[Floats, Floats]:
+def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: PictureReader, vectors: Floats) -> tuple[Floats, Floats]:
     """Return the spans as [hits, SPANS, 3], and the most by which a frame's cosine exceeds its familiarity, or NaN.
 
     The hits come sorted by key, as their keys, their videos' durations and their queries.

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from reelseek.arrays import Floats, Ints, ranges, run_bounds, widen
-from reelseek.database.root import CONTENT_ROLES
 from reelseek.method.graph import Graph
 from reelseek.method.video import EmbeddedVideo
 
@@ -24,8 +23,12 @@ def _packed(kind: pa.DataType) -> pa.DataType:
     return pa.large_list(pa.field("item", kind, metadata={"lance-encoding:compression": "zstd"}))
 
 
-def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
-    key = _field("video_key", pa.int64(), "Joins videos.video_key.")
+FAMILIARITY_COLUMN = _field(
+    FAMILIARITY, pa.large_list(pa.float32()), "In a video's first row, each frame's; else empty."
+)
+
+
+def picture_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
     frame = pa.list_(pa.from_numpy_dtype(np.dtype(precision)), width)
     moment = pa.list_(pa.float16() if precision == "float16" else pa.float32(), width)
     frames = [
@@ -40,45 +43,23 @@ def vector_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
         _field("edge_counts", _packed(pa.int32()), "Per node, its number of edges to later nodes."),
         _field("edge_steps", _packed(pa.int32()), "Each edge's target, less the target of the edge before it."),
         _field("edge_weights", _packed(pa.float16()), "Each edge's weight, before normalisation."),
-        _field(FAMILIARITY, pa.large_list(pa.float32()), "In a video's first row, each frame's; else empty or null."),
+        FAMILIARITY_COLUMN,
     ]
     moments = [
         _field("start_s", pa.float64(), "One row per moment. A video's rows are adjacent, in one fragment."),
         _field("end_s", pa.float64(), "Where the next moment starts, or the video ends."),
         _field("vector", moment, "Scored by dot product; not of unit length."),
     ]
-    return {role: pa.schema([key, *own]) for role, own in zip(CONTENT_ROLES, (frames, graphs, moments), strict=True)}
+    return {"frames": pa.schema(frames), "graphs": pa.schema(graphs), "moments": pa.schema(moments)}
 
 
-def to_tables(videos: dict[int, EmbeddedVideo], schemas: dict[str, pa.Schema]) -> dict[str, pa.Table]:
-    frames = [(key, video.times_s, video.vectors) for key, video in videos.items()]
-    graphs = [
-        (key, *_graph_values(graph), video.familiarity[: 0 if window else None])
-        for key, video in videos.items()
-        for window, graph in enumerate(video.graphs)
-    ]
-    moments = [
-        (np.full(len(video.moments), key), video.moment_starts_s, video.moment_ends_s, video.moments)
-        for key, video in videos.items()
-    ]
-    columns = {
-        "frames": zip(*frames, strict=True),
-        "graphs": zip(*graphs, strict=True),
-        "moments": map(np.concatenate, zip(*moments, strict=True)),
-    }
+def to_rows(video: EmbeddedVideo) -> dict[str, Sequence[Any]]:
+    graphs = [(*_graph_values(graph), video.familiarity[: 0 if n else None]) for n, graph in enumerate(video.graphs)]
     return {
-        role: pa.table([_array(values, f.type) for values, f in zip(columns[role], schema, strict=True)], schema=schema)
-        for role, schema in schemas.items()
+        "frames": ([video.times_s], [video.vectors]),
+        "graphs": tuple(zip(*graphs, strict=True)),
+        "moments": (video.moment_starts_s, video.moment_ends_s, video.moments),
     }
-
-
-def _array(values: Any, kind: pa.DataType) -> pa.Array:
-    if pa.types.is_large_list(kind):
-        offsets = np.cumsum([0, *map(len, values)])
-        return pa.LargeListArray.from_arrays(offsets, _array(np.concatenate(values), kind.value_type), kind)
-    if pa.types.is_fixed_size_list(kind):
-        return pa.FixedSizeListArray.from_arrays(_array(values.ravel(), kind.value_type), type=kind)
-    return pa.array(np.asarray(values, kind.to_pandas_dtype()), kind)
 
 
 def _graph_values(graph: Graph) -> tuple[Any, ...]:
@@ -157,7 +138,3 @@ def stacked(vectors: pa.ChunkedArray) -> Floats:
 def to_shard(table: pa.Table) -> Shard:
     bounds = run_bounds(keys := table["video_key"].to_numpy())
     return Shard(keys[bounds[:-1]], bounds, stacked(table["vector"]))
-
-
-def key_filter(keys: Sequence[int]) -> str:
-    return f"video_key IN ({','.join(str(int(key)) for key in keys)})"

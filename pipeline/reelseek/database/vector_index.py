@@ -1,4 +1,4 @@
-"""The Lance vector index on `moments`. It is made of segments, each trained on and covering its own shards."""
+"""Keep up the Lance index of a table's `vector` column, in segments that each cover their own shards."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,6 +13,7 @@ import numpy as np
 from reelseek.arrays import Floats, Ints
 from reelseek.database.root import TableVersion
 from reelseek.database.tables import TableWriter, open_table
+from reelseek.progress import Progress
 
 NAME = "moments_by_dot"
 INDEX_FROM = 200_000  # moments; below this a scan is about as quick
@@ -41,7 +42,7 @@ def _stored_segments(dataset: lance.LanceDataset) -> list[Any]:
 
 
 def read_segments(dataset: lance.LanceDataset) -> list[Segment]:
-    """Oldest first."""
+    """List the segments, oldest first."""
     stored = _stored_segments(dataset)
     fragments, segments = {f.fragment_id: f for f in dataset.get_fragments()} if stored else {}, []
     for segment in sorted(stored, key=lambda segment: segment.dataset_version_at_last_update):
@@ -55,18 +56,16 @@ def read_segments(dataset: lance.LanceDataset) -> list[Segment]:
 def nearest_moments(
     dataset: lance.LanceDataset, segments: list[Segment], query: Floats, count: int, share: float
 ) -> tuple[Ints, Floats]:
-    """The addresses and estimated products of the best indexed moments. If only a `share` will do, it looks further."""
+    """Find the best indexed moments' addresses and estimated products. It looks further if only a `share` will do."""
     probes = math.ceil(PROBES * math.sqrt(_partitions(max(segment.rows for segment in segments))) / share)
     nearest = {"column": "vector", "q": query, "k": count, "metric": "dot", "nprobes": probes}
     found = dataset.to_table(columns=["_distance"], nearest=nearest, with_row_id=True, fast_search=True)
     return found["_rowid"].to_numpy().astype(np.int64), 1 - found["_distance"].to_numpy()
 
 
-def covered(table: TableWriter) -> set[int]:
-    """Merging a covered shard would make Lance rewrite its whole segment, so upkeep leaves these alone."""
-    return (
-        {n for segment in read_segments(table.dataset) for n in segment.shards} if table.dataset is not None else set()
-    )
+def covered(dataset: lance.LanceDataset | None) -> set[int]:
+    """Return the shards that the index covers. Merging one would make Lance rewrite its whole segment."""
+    return {n for segment in read_segments(dataset) for n in segment.shards} if dataset is not None else set()
 
 
 def release_shards(table: TableWriter) -> None:
@@ -92,15 +91,17 @@ def drop_segments(table: TableWriter, uuids: Collection[str]) -> None:
         table.commit(lance.LanceOperation.CreateIndex([], indices))
 
 
-def extend(table: TableWriter, folder: str, start_pool: Callable[[], Map], publish: Callable[[], None]) -> None:
-    """Cover the shards that no segment does, if they are enough. The pool is started only then."""
-    dataset = table.dataset
-    if dataset is None or dataset.schema.field("vector").type.list_size % 8:  # RaBitQ packs a vector's bits in bytes
+def extend(table: TableWriter, run_tasks: Map, publish: Callable[[], None], progress: Progress) -> None:
+    """Cover the shards that no segment does, if they are enough."""
+    if (dataset := table.dataset) is None or "vector" not in dataset.schema.names:
         return
-    done = covered(table)
+    if dataset.schema.field("vector").type.list_size % 8:  # RaBitQ packs a vector's bits in bytes
+        return
+    done = covered(dataset)
     waiting = {f.fragment_id: f.physical_rows for f in dataset.get_fragments() if f.fragment_id not in done}
     if sum(waiting.values()) >= (NEW_SEGMENT_FROM if done else INDEX_FROM):
-        for segment in start_pool()(_build, _divide(waiting), folder, TableVersion(table.name, dataset.version)):
+        progress("Building the vector index", 0, None)
+        for segment in run_tasks(_build, _divide(waiting), table.folder, TableVersion(table.name, dataset.version)):
             table.change(partial(_attach, segment))
             publish()
 
@@ -116,7 +117,7 @@ def _partitions(rows: int) -> int:
 
 
 def _build(shards: list[int], folder: str, table: TableVersion) -> Any:
-    """Any process may. The segment is not in the index until the writer commits it."""
+    """Build a segment, in any process. It is not in the index until the writer commits it."""
     dataset = open_table(folder, table)
     partitions = _partitions(sum(dataset.get_fragment(number).count_rows() for number in shards))
     how = {"replace": True, "num_partitions": partitions, "num_bits": BITS, "fragment_ids": shards}
