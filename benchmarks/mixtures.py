@@ -20,7 +20,7 @@ from measure import DATA, WORK
 from reelseek.arrays import rescale
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.text import TextEncoder
-from reelseek.indexing import job
+from reelseek.tracks.picture import track
 from stored import read_frames
 
 VIDEO_NOISE, FRAME_NOISE = 0.5, 0.2  # of the real frames' spread
@@ -76,16 +76,15 @@ def write_features(file, videos):
 @contextmanager
 def as_from_video():
     """Make an index store features as float16, as it does the frames of video, and not as float32."""
-    choose, fit = job.choose_settings, job.fit_features
+    admit, fit = track.admit_settings, track.fit_features
 
-    def chosen(root, *rest):
-        wide = root and replace(root, settings=replace(root.settings, precision="float32"))
-        return replace(choose(wide, *rest), precision="float16")
+    def admitted(stored, *rest):
+        return replace(admit(replace(stored, precision="float32"), *rest), precision="float16")
 
     def fitted(*arguments):
         return replace(fit(*arguments), precision="float16")
 
-    with patch.multiple(job, choose_settings=chosen, fit_features=fitted):
+    with patch.multiple(track, admit_settings=admitted, fit_features=fitted):
         yield
 
 

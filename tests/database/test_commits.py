@@ -63,7 +63,7 @@ def test_a_stopped_run_keeps_what_was_finished(tmp_path, many, tiny_model, stop)
     script = f"""
 import reelseek.indexing.update as job, reelseek.indexing.run as run, reelseek.cli.main as cli
 import itertools, sys, reelseek.execution.local as local
-run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS = {every_s}, 1e9, 2
+run.COMMIT_EVERY_S, run.COMMIT_SHARE, local.WAITING_VIDEOS, local.BATCH_FRAMES = {every_s}, 1e9, 2, 1
 record, recorded = job.record, itertools.count(1)
 def record_and_wait(*arguments):
     if next(recorded) == 5:  # until the test has sent its signal

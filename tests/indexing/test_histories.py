@@ -26,7 +26,7 @@ class World:
             self.place(card).mkdir()
             for name, content in files.items():
                 np.save(self.place(card) / name, scenes(content, 4))
-        self.index.add(features=[folder / slot for slot in self.slots])
+        self.index.add(features=[folder / slot for slot in self.slots], method="frame-max")
         self.seen = self.mounted()
         rows = "".join(f"{path},{content}\n" for path, content in self.files())
         (manifest := folder / "list.csv").write_text(f"uri,content\n{rows}")
@@ -131,7 +131,6 @@ def test_no_history_loses_doubles_or_lets_back_in(tmp_path, monkeypatch, seed):
         read.update(content for path, content in world.files() if str(path) == entry.path)
         return record(catalog, entry, state)
 
-    monkeypatch.setitem(reelseek.method.settings.METHODS, "default", reelseek.method.settings.METHODS["frame-max"])
     world, read, record = World(tmp_path, seed), set(), update.record
     monkeypatch.setattr(update, "record", note)
     steps = [

@@ -51,7 +51,7 @@ def test_it_is_built_extended_and_rebuilt_by_itself(tmp_path, request, grow, mon
     assert_exact(index)
     assert grow(index, 62, 14) == [3800]
     index.remove("v51", "v0")
-    assert covered(index) == [3800]
+    assert covered(index) == [3700]
     assert index.search(scenes(51, 50, 64)[20])[0].video_id != "v51"
     assert index.search(scenes(60, 50, 64)[20])[0].video_id == "v60"
     assert_exact(index)

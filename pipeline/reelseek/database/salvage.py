@@ -8,7 +8,7 @@ import lance
 
 from reelseek.database.damage import CHANGED, MISSING, find_flaws, flaw_of, track_files, unreadable_fragments
 from reelseek.database.inventory import IndexFile, fragment_files, manifest_file, table_files
-from reelseek.database.protection import CHECKSUMS, copy_path, read_checksums
+from reelseek.database.protection import CHECKSUMS, copy_path, protect, read_checksums
 from reelseek.database.root import COPIES, ROOTS, Root, TableVersion, TrackRecord, read_root
 from reelseek.database.tables import TableWriter, open_table
 from reelseek.database.vector_index import drop_segments
@@ -93,6 +93,7 @@ class Survey:
             flaw = flaw_of(copy, file, self._checksums.get(file.path))
             if flaw == found.get(file) == CHANGED and fingerprint_file(path) == fingerprint_file(copy):
                 self.flaws[CHECKSUMS] = f"it is wrong for {file.path}, which agrees with its copy"
+                protect(self.folder, [file] if self.restore else [])
                 del found[file]
             elif flaw is None and file in found and self.restore:
                 copy_object(copy, path)

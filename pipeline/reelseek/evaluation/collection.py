@@ -28,7 +28,7 @@ class Collection:
 
     def __init__(self, service: SearchService, searcher: Searcher, video_ids: list[str] | None = None) -> None:
         self._service, self.searcher, videos = service, searcher, searcher.videos
-        self.folder, self.snapshot, self.settings = service.folder, searcher.picture.snapshot, searcher.picture.settings
+        self.folder, self.reader, self.settings = service.folder, searcher.picture.reader, searcher.picture.settings
         self._where = None if video_ids is None else one_of("video_id", video_ids)
         if video_ids is not None:
             videos = videos.filter(pc.field("video_id").isin(video_ids))
@@ -82,7 +82,7 @@ class Collection:
         sharing: dict[int, list[int]] = {}
         for row in rows:
             sharing.setdefault(int(self.keys[row]), []).append(row)
-        for key, times_s, vectors in self.snapshot.frames(sorted(sharing)):
+        for key, times_s, vectors in self.reader.frames(sorted(sharing)):
             yield sharing[key], times_s, vectors
 
     def encode(self, queries: Queries, progress: Progress = silent, method: Method | None = None) -> Floats:

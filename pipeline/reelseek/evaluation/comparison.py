@@ -133,7 +133,7 @@ def _sample_videos(collection: Collection, progress: Progress) -> tuple[Sample, 
     for at in range(0, len(wanted), VIDEOS_AT_ONCE):
         progress("Sampling", at, len(wanted))
         some = wanted[at : at + VIDEOS_AT_ONCE]
-        graphs = collection.snapshot.graphs(collection.keys[some].tolist())
+        graphs = collection.reader.graphs(collection.keys[some].tolist())
         for rows, _, vectors in collection.frames(some.tolist()):
             units, row = rescale(vectors.astype(np.float32)), rows[0]
             frames[row] = units[drawn[np.isin(owners, rows)]]

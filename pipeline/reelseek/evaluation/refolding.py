@@ -50,7 +50,7 @@ class Trial:
 def _bank(collection: Collection, method: Method) -> Bank | None:
     own, settings = collection.settings, with_bank(replace(collection.settings, method=method))
     if own.bank and method.uses_bank and method.prefix == own.method.prefix:
-        return collection.snapshot.bank
+        return collection.reader.bank
     return to_bank(encoded_bank(settings)) if settings.bank else None
 
 

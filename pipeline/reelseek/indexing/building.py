@@ -65,7 +65,7 @@ def without_frames(entry: Entry, row: VideoRow) -> EncodedVideo:
 
 @dataclass
 class Built:
-    """Holds a batch's results. Tracks are known by their place among the worker's."""
+    """Holds a batch's results. Tracks are known by their position among the worker's."""
 
     states: list[tuple[Entry, list[State]]] = field(default_factory=list)
     rows: list[tuple[int, str, pa.Schema, pa.Table | Fragment]] = field(default_factory=list)  # with their role
@@ -76,24 +76,24 @@ class Built:
 class BuildWorker:
     tracks: list[tuple[Track, StoredTrack]]  # each writes the tables that its record names
     read: Reader
-    probe_path: str | None  # a file of this run's, by which a worker tells that it sees the index; none in a dry run
+    probe_path: str | None = None  # a file of this run's, by which a worker elsewhere tells that it sees the index
+    is_trial: bool = False  # for an estimate, so it neither reads the tracks' files nor writes
 
     def load(self) -> None:
         if self.probe_path:
             check_index(self.tracks[0][1].folder, self.probe_path)
-        self._builders = [
-            track.builder(stored.read_files() if self.probe_path else {}) for track, stored in self.tracks
-        ]
+        self._builders = [track.builder({} if self.is_trial else stored.read_files()) for track, stored in self.tracks]
         encoding = [track.encoder() is not None for track, _ in self.tracks]
-        self._encoders = [sum(encoding[:place]) if has else None for place, has in enumerate(encoding)]
+        self._encoders = [sum(encoding[:position]) if has else None for position, has in enumerate(encoding)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"tracks": self.tracks, "read": self.read, "probe_path": self.probe_path}
+        """Leave out what `load` made, which each process makes for itself."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def run(self, batch: Sequence[Any]) -> Built:
         built, held, frames, failed = Built(), list[list[tuple[State, Rows | None]]](), 0, []
         for video in self.read(batch):
-            held.append([self._build(place, video) for place in range(len(self.tracks))])
+            held.append([self._build(position, video) for position in range(len(self.tracks))])
             built.states.append((video.entry, [state for state, _ in held[-1]]))
             failed += [(video.entry, video.decoded)] if video.decoded.failure else []
             if (frames := frames + len(video.times_s)) >= FRAGMENT_FRAMES:
@@ -108,8 +108,8 @@ class BuildWorker:
         state = State(entry.video_key or 0, failure_kind="resources", failure_reason=reason)
         return Built([(entry, [state] * len(self.tracks))])
 
-    def _build(self, place: int, video: EncodedVideo) -> tuple[State, Rows | None]:
-        (track, _), decoded, encoder = self.tracks[place], video.decoded, self._encoders[place]
+    def _build(self, position: int, video: EncodedVideo) -> tuple[State, Rows | None]:
+        (track, _), decoded, encoder = self.tracks[position], video.decoded, self._encoders[position]
         duration_s = max(decoded.duration_s, float(video.times_s[-1]) + 0.001 if len(video.times_s) else 0.0)
         state = State(video.entry.video_key or 0, decoded.fingerprint, track.input_stamp(video.entry.path))
         state.failure_kind, state.failure_reason, state.duration_s = decoded.failure_kind, decoded.failure, duration_s
@@ -120,7 +120,7 @@ class BuildWorker:
             return state, None
         times_s, vectors = (NO_FRAMES, NO_FRAMES) if encoder is None else (video.times_s, video.vectors[encoder])
         try:
-            rows = self._builders[place](TrackInput(video.entry.path, duration_s, times_s, vectors))
+            rows = self._builders[position](TrackInput(video.entry.path, duration_s, times_s, vectors))
         except BadVideoError as error:
             state.failure_kind, state.failure_reason = error.kind, str(error)
         except MemoryError:
@@ -134,17 +134,18 @@ class BuildWorker:
         self, videos: list[list[tuple[State, Rows | None]]], write: bool
     ) -> Iterator[tuple[int, str, pa.Schema, pa.Table | Fragment]]:
         """Make one table or fragment for each role, so that no video is split."""
-        for place, results in enumerate(zip(*videos, strict=True)):
-            (track, stored), made = self.tracks[place], {state.video_key: rows for state, rows in results if rows}
+        for position, results in enumerate(zip(*videos, strict=True)):
+            (track, stored), made = self.tracks[position], {state.video_key: rows for state, rows in results if rows}
             # The primary track's failures are kept with the file's row, since they leave no content to hang them on.
             states = [state for state, rows in results if rows or track.name != PRIMARY.name]
             tables = {track.name + STATES_SUFFIX: states_table(states)} if states else {}
             for role, schema in track.schemas().items() if made else ():
                 if role in stored.record.names:
                     tables[role] = to_table({key: rows[role] for key, rows in made.items()}, schema)
-            for role, table in ((role, table) for role, table in tables.items() if len(table)):
-                with writing(stored.folder):
-                    written = (
-                        write and self.probe_path and write_fragment(stored.folder, stored.record.names[role], table)
-                    )
-                yield place, role, table.schema, written or table
+            for role, table in tables.items():
+                if len(table) and write and not self.is_trial:
+                    with writing(stored.folder):
+                        fragment = write_fragment(stored.folder, stored.record.names[role], table)
+                    yield position, role, table.schema, fragment
+                elif len(table):
+                    yield position, role, table.schema, table

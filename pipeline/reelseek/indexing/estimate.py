@@ -25,7 +25,7 @@ ROW_BYTES = 600
 def estimate(work: Pass, progress: Progress) -> Estimate:
     if not work.items:
         return Estimate(0, 0.0, 0)
-    (worker := work.worker(None)).load()
+    (worker := work.worker(is_trial=True)).load()
     entries = [item if isinstance(item, Entry) else item.entry for item in work.items]
     sample, frames, time_s, size = _sample(entries), 0.0, 0.0, 0.0
     if work.sampling:

@@ -69,8 +69,9 @@ class Pass:
     sampling: Sampling | None = None  # if the entries are to be decoded
     contents: dict[str, Content] = field(default_factory=dict)  # by the entry's URI; none for new videos
 
-    def worker(self, probe_path: str | None) -> BuildWorker:
-        return BuildWorker([(target.track, target.tables.stored) for target in self.targets], self.read, probe_path)
+    def worker(self, probe_path: str | None = None, is_trial: bool = False) -> BuildWorker:
+        tracks = [(target.track, target.tables.stored) for target in self.targets]
+        return BuildWorker(tracks, self.read, probe_path, is_trial)
 
 
 def list_contents(writer: Writer, listed: dict[str, Entry] | None, wanted: Callable[[VideoRow], bool]) -> list[Content]:

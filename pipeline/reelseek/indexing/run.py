@@ -172,8 +172,8 @@ class IndexRun:
 
 
 def _take_in(writer: Writer, work: Pass, built: Built, accept: Accept) -> None:
-    for place, *rows in built.rows:
-        work.targets[place].tables.add(*rows)
+    for position, *rows in built.rows:
+        work.targets[position].tables.add(*rows)
     for entry, states in built.states:
         accept(entry, states)
     if not work.contents:  # what was made of a file may not have been taken

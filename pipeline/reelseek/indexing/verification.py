@@ -46,6 +46,8 @@ class Verification:
 def verify(folder: str, repair: bool, progress: Progress) -> Verification:
     progress("Checking", 0, None)
     root = (survey := Survey(folder, restore=False)).run()
+    for name, record in root.tracks.items():
+        load_track(name, record.settings)  # which refuses one that only a later release could judge
     files = [Failure(f"{folder}/{path}", flaw) for path, flaw in sorted(survey.flaws.items())]
     found = Verification(files=files, videos=_damaged_videos(survey, root))
     found.sound = not (found.files or found.videos)
@@ -153,7 +155,7 @@ def _complete(writer: Writer, track: Track, tables: TrackWriter) -> None:
     derived = {role: table.name for role, table in tables.tables.items() if role != track.frames_table}
     tables.discard(derivable, derived)
     target = replace(tables.stored, record=replace(tables.stored.record, names=derived))
-    (worker := BuildWorker([(track, target)], partial(read_stored, track, tables.stored), None)).load()
+    (worker := BuildWorker([(track, target)], partial(read_stored, track, tables.stored))).load()
     built = worker.run([without_frames(entry_of(rows[key]), rows[key]) for key in derivable])
     for _, *made in built.rows:
         tables.add(*made)

@@ -82,7 +82,7 @@ class View:
                 videos.setdefault(video["video_key"], {})[id] = video["duration_s"]
         return {
             id: timeline(times_s, values, duration_s, self.settings.fps)
-            for key, times_s, values in similarities(self._picture.snapshot, sorted(videos), vector)
+            for key, times_s, values in similarities(self._picture.reader, sorted(videos), vector)
             for id, duration_s in videos[key].items()
         }
 
@@ -117,7 +117,7 @@ class View:
             raise UsageError("give one of `q`, `image` and `like`")
         if query.like is not None:
             video = self.video(query.like)
-            ((_, times_s, frames),) = self._picture.snapshot.frames([video["video_key"]])
+            ((_, times_s, frames),) = self._picture.reader.frames([video["video_key"]])
             (edges_s,), _ = frame_extents(times_s[None], np.array([video["duration_s"]]), self.settings.fps)
             shown = edges_s[1:-1].searchsorted(query.at + CLOCK_SLACK_S)
             return visual_query(rescale(frames[shown].astype(np.float32)))

@@ -73,12 +73,12 @@ def explain_match(
     picture: PictureSearcher, query: Queries, video: Record, score: float, spans: list[Span]
 ) -> Explanation:
     """Explain the score and the spans that a search gave to a row of the videos table."""
-    snapshot, method, key = picture.snapshot, picture.settings.method, video["video_key"]
+    reader, method, key = picture.reader, picture.settings.method, video["video_key"]
     vectors, _ = picture.encode(query)
-    ((_, times_s, values),) = similarities(snapshot, [key], vectors[0])
-    ((_, _, frames),) = snapshot.frames([key])
+    ((_, times_s, values),) = similarities(reader, [key], vectors[0])
+    ((_, _, frames),) = reader.frames([key])
     units, edges_s = rescale(frames.astype(np.float64)), np.append(times_s, video["duration_s"])
-    stored = snapshot.tables["moments"].to_table(filter=key_filter([key]))
+    stored = reader.tables["moments"].to_table(filter=key_filter([key]))
     scores = _listed(to_shard(stored).products(vectors)[0])
     return Explanation(
         query=query.texts[0] if query.texts else None,
@@ -89,18 +89,18 @@ def explain_match(
         score=score,
         moments=spans,
         similarity=Curve(_listed(times_s), _listed(values)),
-        windows=[_window(graph, units, edges_s, vectors[0], method) for graph in snapshot.graphs([key])[key]],
+        windows=[_window(graph, units, edges_s, vectors[0], method) for graph in reader.graphs([key])[key]],
         consensus=list(map(Span, stored["start_s"].to_pylist(), stored["end_s"].to_pylist(), scores)),
         notes=[],
     )
 
 
-def similarities(snapshot: PictureReader, keys: list[int], query: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+def similarities(reader: PictureReader, keys: list[int], query: Floats) -> Iterator[tuple[int, Floats, Floats]]:
     """Yield each video's key, its frames' times, and their cosines with the query less their discounts."""
-    familiarity, discount = snapshot.familiarity(keys), snapshot.settings.method.discount
-    for key, times_s, frames in snapshot.frames(keys):
+    familiarity, discount = reader.familiarity(keys), reader.settings.method.discount
+    for key, times_s, frames in reader.frames(keys):
         cosines = rescale(frames.astype(np.float64)) @ query
-        yield key, times_s, cosines - discount * familiarity[key] if snapshot.settings.bank else cosines
+        yield key, times_s, cosines - discount * familiarity[key] if reader.settings.bank else cosines
 
 
 def timeline(times_s: Floats, values: Floats, duration_s: float, fps: float) -> Curve:

@@ -28,14 +28,14 @@ class GraphShard:
         return np.vstack([propagate_queries(*window, queries, self.method, self.bank) for window in self.windows]).T
 
 
-def graph_shards(snapshot: PictureReader, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
+def graph_shards(reader: PictureReader, numbers: Sequence[int], candidates: Candidates) -> Iterator[GraphShard]:
     for number in numbers:
-        layout = snapshot.moments.layout(number)
+        layout = reader.moments.layout(number)
         wanted = candidates.among(layout.keys)
         keys, counts = layout.keys[wanted], np.diff(layout.bounds)[wanted]
         starts = np.flatnonzero(np.diff(counts.cumsum() // MOMENTS_AT_ONCE)) + 1
         for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True) if len(keys) else ():
-            frames = {key: vectors for key, _, vectors in snapshot.frames(some)}
-            graphs = snapshot.graphs(some)
+            frames = {key: vectors for key, _, vectors in reader.frames(some)}
+            graphs = reader.graphs(some)
             windows = [(frames[key], graph) for key in some.tolist() for graph in graphs[key]]
-            yield GraphShard(some, np.append(0, lengths.cumsum()), windows, snapshot.settings.method, snapshot.bank)
+            yield GraphShard(some, np.append(0, lengths.cumsum()), windows, reader.settings.method, reader.bank)

@@ -8,7 +8,7 @@ from typing import Any
 import lance
 import numpy as np
 
-from reelseek.arrays import Floats, Ints, ranges
+from reelseek.arrays import Floats, Ints, find_sorted, ranges
 from reelseek.database.track_tables import StoredTrack
 from reelseek.method.bank import Bank
 from reelseek.method.graph import Graph
@@ -86,9 +86,8 @@ class PictureReader:
             stored = self.tables[role].to_table(columns=["video_key"])["video_key"].to_numpy()
             by_key = np.argsort(stored, kind="stable")
             self._by_key[role] = stored[by_key], by_key
-        (stored, order), wanted = self._by_key[role], np.unique(keys)
-        starts = np.searchsorted(stored, wanted)
-        return np.sort(order[ranges(starts, np.searchsorted(stored, wanted, "right") - starts)])
+        stored, order = self._by_key[role]
+        return np.sort(order[ranges(*find_sorted(stored, np.unique(keys)))])
 
 
 @lru_cache(maxsize=1)

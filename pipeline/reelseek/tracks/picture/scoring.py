@@ -46,13 +46,13 @@ def _encode(
 _encode_recent = lru_cache(256)(_encode)  # the page asks again for timelines, explanations and more results
 
 
-def rank_shards(numbers: Sequence[int], snapshot: PictureReader, vectors: Floats, how: Scan) -> Ints:
+def rank_shards(numbers: Sequence[int], reader: PictureReader, vectors: Floats, how: Scan) -> Ints:
     """Return each query's best ranks among these shards."""
-    top, top_k, moments = snapshot.settings.method.top, how.options.top_k, snapshot.moments
+    top, top_k, moments = reader.settings.method.top, how.options.top_k, reader.moments
     if how.options.propagate:
         from reelseek.tracks.picture.propagation import graph_shards  # which imports SciPy
 
-        return rank_videos(vectors, graph_shards(snapshot, numbers, how.candidates), how.candidates, top, top_k)
+        return rank_videos(vectors, graph_shards(reader, numbers, how.candidates), how.candidates, top, top_k)
     count = min(sum(moments.counts[number] for number in numbers), how.moments)
     choose, large = how.candidates.among if how.candidates.filtered else None, len(vectors) >= LARGE_FROM_QUERIES
     keep = not large or (how.repeated and moments.fit_in_cache)

@@ -31,8 +31,8 @@ _HERE = LocalExecutor()
 
 
 class PictureSearcher:
-    def __init__(self, snapshot: PictureReader) -> None:
-        self.snapshot, self.settings = snapshot, snapshot.settings
+    def __init__(self, reader: PictureReader) -> None:
+        self.reader, self.settings = reader, reader.settings
 
     def check(self, queries: Queries) -> None:
         """Refuse vectors that cannot be those of the track's model."""
@@ -57,7 +57,7 @@ class PictureSearcher:
     def search(
         self, queries: Queries, videos: pa.Table, candidates: Candidates, options: SearchOptions, executor: Executor
     ) -> Matches:
-        if not self.snapshot.moments.counts:
+        if not self.reader.moments.counts:
             return Matches.of([], options.top_k)
         vectors, cut = self.encode(queries, executor if queries.is_block else _HERE)  # for a few, load no model there
         counts = videos["moment_count"]
@@ -81,22 +81,22 @@ class PictureSearcher:
         tasks = max(min(executor.width, len(rows) // HITS_PER_TASK), 1)
         groups = np.array_split(np.argsort(keys, kind="stable"), tasks) if len(rows) else []
         parts = ((keys[group], durations_s[group], numbers[group]) for group in groups)
-        for group, found in zip(groups, executor.map(find_hit_spans, parts, self.snapshot, vectors), strict=True):
+        for group, found in zip(groups, executor.map(find_hit_spans, parts, self.reader, vectors), strict=True):
             spans[group], margins[group] = found
         return spans, margins
 
     def _rank(self, vectors: Floats, scan: Scan, nearest: list[Ints], executor: Executor) -> tuple[Ints, Floats]:
         """Return the best rows and their scores, scanning the shards that `nearest` does not answer for."""
-        moments, options = self.snapshot.moments, scan.options
+        moments, options = self.reader.moments, scan.options
         numbers = moments.unindexed if nearest else list(moments.counts)
         worth = len(numbers) if options.propagate else sum(moments.counts[n] for n in numbers) // MOMENTS_PER_TASK
         count = min(executor.width, max(worth, 1), len(numbers))
-        parts = executor.map(rank_shards, (numbers[n::count] for n in range(count)), self.snapshot, vectors, scan)
+        parts = executor.map(rank_shards, (numbers[n::count] for n in range(count)), self.reader, vectors, scan)
         return read_ranks(reduce(partial(merge_ranks, top_k=options.top_k), chain(nearest, parts)))
 
     def _nearest(self, vectors: Floats, scan: Scan, total_moments: int) -> list[Ints]:
         """Return the ranks among the shards that the vector index covers, or nothing if those must be scanned too."""
-        moments, top, options = self.snapshot.moments, self.settings.method.top, scan.options
+        moments, top, options = self.reader.moments, self.settings.method.top, scan.options
         if options.exact or options.propagate or scan.moments < NEAREST_FROM_MOMENTS or not moments.segments:
             return []
         share, found = scan.moments / total_moments, []

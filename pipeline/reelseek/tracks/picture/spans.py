@@ -15,14 +15,14 @@ SIMILARITIES_AT_ONCE = 1 << 20
 VIDEOS_AT_ONCE = 8192
 
 
-def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: PictureReader, vectors: Floats) -> tuple[Floats, Floats]:
+def find_hit_spans(hits: tuple[Ints, Floats, Ints], reader: PictureReader, vectors: Floats) -> tuple[Floats, Floats]:
     """Return the spans as [hits, SPANS, 3], and the most by which a frame's cosine exceeds its familiarity, or NaN.
 
     The hits come sorted by key, as their keys, their videos' durations and their queries.
     """
     keys, durations_s, queries = hits
     spans, margins = np.empty((len(keys), SPANS, 3)), np.empty(len(keys))
-    discount = snapshot.settings.method.discount
+    discount = reader.settings.method.discount
 
     def find_together(group: list[tuple[range, Floats, Floats]]) -> None:
         """Find the spans in videos of one length, as a call costs far more than a short video's arithmetic."""
@@ -32,17 +32,17 @@ def find_hit_spans(hits: tuple[Ints, Floats, Ints], snapshot: PictureReader, vec
         lengths = np.maximum(np.sqrt(squares), SHORTEST_LENGTH)
         changes = 1 - neighbours[:, :-1] / (lengths[:, :-1] * lengths[:, 1:])
         cosines, familiar = np.concatenate(products) / lengths[videos], familiarity[videos]
-        margins[some] = (cosines - familiar).max(axis=1) if snapshot.settings.bank else np.nan
-        edges_s, repeats = frame_extents(times_s, durations_s[[own.start for own in ranges]], snapshot.settings.fps)
+        margins[some] = (cosines - familiar).max(axis=1) if reader.settings.bank else np.nan
+        edges_s, repeats = frame_extents(times_s, durations_s[[own.start for own in ranges]], reader.settings.fps)
         spans[some] = find_spans(cosines - discount * familiar, changes[videos], edges_s[videos], repeats[videos])
 
     def read_videos(group: Ints) -> None:
-        waiting, held, stored = dict[int, list[tuple[range, Floats, Floats]]](), 0, snapshot.familiarity(group)
+        waiting, held, stored = dict[int, list[tuple[range, Floats, Floats]]](), 0, reader.familiarity(group)
         owned = dict(zip(group.tolist(), pairwise(keys.searchsorted([*group, group[-1] + 1]).tolist()), strict=True))
-        for key, times_s, frames in snapshot.frames(group):
+        for key, times_s, frames in reader.frames(group):
             per_frame, frames = np.zeros((4, len(frames))), widen(frames)
             per_frame[0], per_frame[1, :-1] = np.vecdot(frames, frames), np.vecdot(frames[:-1], frames[1:])
-            per_frame[2], per_frame[3] = stored[key] if snapshot.settings.bank else 0, times_s
+            per_frame[2], per_frame[3] = stored[key] if reader.settings.bank else 0, times_s
             (first, stop), step = owned[key], max(SIMILARITIES_AT_ONCE // len(frames), 1)
             for some in (range(at, min(at + step, stop)) for at in range(first, stop, step)):
                 products = vectors[queries[some.start : some.stop]] @ frames.T

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar, Literal, Self
 
 import pyarrow as pa
@@ -72,6 +73,7 @@ class PictureTrack(Settings, PrimaryTrack):
         return _PictureEncoder(self)
 
     def builder(self, files: Mapping[str, bytes]) -> Callable[[TrackInput], Rows]:
+        import_module("reelseek.method.moments")  # now, or an executor would time it as the first video's work
         recipe = Recipe(self.method, read_bank(files))
 
         def build(video: TrackInput) -> Rows:
