@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from reelseek.arrays import Floats
 from reelseek.database.damage import reporting_damage
-from reelseek.database.root import Root
 from reelseek.database.snapshot import Snapshot
 from reelseek.encoders.catalog import canonical_name
 from reelseek.errors import UsageError
 from reelseek.evaluation.collection import Collection
 from reelseek.execution.opening import open_executor
 from reelseek.export.result_files import WRITERS, Retrieved, check_output, write_results
-from reelseek.export.results import Clip, Hit, result_schema
+from reelseek.export.results import Clip, Hit, result_schema, to_hits
 from reelseek.indexing.removal import Action, remove_videos
 from reelseek.indexing.report import Report
 from reelseek.indexing.reprocess import reprocess
@@ -128,7 +127,7 @@ class Index:
         even if some could not be, and lists those as failed.
         """
         with self._run("reprocess", **options) as (run, asked):
-            self._root()
+            self._service.latest_root()
             return reprocess(run, asked, drop_unreadable)
 
     @_reporting_damage
@@ -151,7 +150,8 @@ class Index:
             asked = image_query(image, searcher.picture.settings)
         else:
             raise UsageError("give either a sentence or an image, and not both")
-        return self._service.hits(searcher, asked, how, progress)
+        (batch,) = self._service.answer(searcher, asked, how, progress=progress)
+        return to_hits(batch["results"][0])
 
     @_reporting_damage
     def export_clips(self, hits: Iterable[Hit], folder: Location, *, progress: Progress = silent) -> list[Clip]:
@@ -212,13 +212,15 @@ class Index:
         With `labelled_only`, videos that no label names are not ranked.
         Videos longer than `split_s`, by default the median of the labelled ones, are also reported apart as long.
         """
+        from reelseek.evaluation.benchmark import Benchmark
         from reelseek.evaluation.metrics import RANKS
         from reelseek.evaluation.retrieval import evaluate_retrieval
 
         how = SearchOptions.of(top_k=RANKS[-1], where=None, exact=True, propagate=False, **options)
-        return evaluate_retrieval(
-            self._collection(), annotations, query_features, how, labelled_only, split_s, progress
-        )
+        if how.ground is not None and query_features is not None:
+            raise UsageError("grounding needs the queries' text: leave out --query-features")
+        benchmark = Benchmark.read(self._collection(), annotations, query_features, labelled_only, split_s, progress)
+        return evaluate_retrieval(benchmark, how, progress)
 
     @_reporting_damage
     def ablate(
@@ -236,9 +238,13 @@ class Index:
 
         A method is a name, a JSON file or a `Method`. A mapping gives the rows their names.
         """
-        from reelseek.evaluation.ablation import ablate
+        from reelseek.evaluation.ablation import ablate, list_methods
+        from reelseek.evaluation.benchmark import Benchmark
 
-        return ablate(self._collection(), annotations, query_features, base, methods, labelled_only, split_s, progress)
+        collection = self._collection()
+        rows = list_methods(collection.settings.method if base is None else base, methods)
+        benchmark = Benchmark.read(collection, annotations, query_features, labelled_only, split_s, progress)
+        return ablate(benchmark, rows, progress)
 
     @_reporting_damage
     def explain(
@@ -265,7 +271,7 @@ class Index:
 
         from reelseek.evaluation.explanation_figure import draw_explanation
 
-        (stored,) = collection.videos.slice(collection.uris.index(explanation.uri), 1).to_pylist()
+        (stored,) = collection.searcher.rows_by_uri([explanation.uri]).values()
         return draw_explanation(explanation, stored, target)
 
     @_reporting_damage
@@ -298,7 +304,7 @@ class Index:
 
     @_reporting_damage
     def status(self) -> Status:
-        return read_status(Snapshot(self._folder, self._root()))
+        return read_status(Snapshot(self._folder, self._service.latest_root()))
 
     @_reporting_damage
     def remove(
@@ -313,7 +319,7 @@ class Index:
         asked: dict[Action, bool] = {"undo": undo, "purge": purge, "offline": offline}
         if len(actions := [action for action, wanted in asked.items() if wanted]) > 1:
             raise UsageError(f"give only one of {' and '.join(actions)}")
-        self._root()
+        self._service.latest_root()
         return remove_videos(self._folder, _flatten(targets), actions[0] if actions else "remove")
 
     def verify(self, *, repair: bool = False, progress: Progress = silent) -> Verification:
@@ -325,9 +331,6 @@ class Index:
 
     def _collection(self) -> Collection:
         return Collection(self._service, self._service.searcher())
-
-    def _root(self) -> Root:
-        return self._service.latest_root()
 
     @contextmanager
     def _run(

@@ -7,7 +7,7 @@ from PIL import Image
 import reelseek
 from footage import scenes, write_hdf5
 from probes import snapshot
-from reelseek.evaluation.thumbnails import read_thumbnails
+from reelseek.evaluation.explanation_figure import read_thumbnails
 from reelseek.method.settings import METHODS
 
 

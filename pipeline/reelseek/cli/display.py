@@ -1,4 +1,4 @@
-"""Reports and results, laid out for people."""
+"""Lay out reports and results for people."""
 
 import os
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from reelseek.cli.terminal import inert
 from reelseek.database.runs import Failure, RunRecord
 from reelseek.export.clock import clock
+from reelseek.export.result_files import Retrieved
 from reelseek.export.results import Clip, Hit, Moment
 from reelseek.indexing.report import Report, spell_passed_over
 from reelseek.indexing.status import Status
@@ -34,7 +35,7 @@ def _short(uri: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
-    """Never wraps or cuts, so that paths can be copied and searched for."""
+    """Print a table. It never wraps or cuts, so that paths can be copied and searched for."""
     from rich.cells import cell_len, set_cell_size
 
     cells = [[inert(cell) for cell in row] for row in rows]
@@ -53,6 +54,11 @@ def show_names(uris: Sequence[str], prefix: str = "") -> None:
         print(inert(f"  {prefix}{_short(uri)}"))
     if len(uris) > FAILURES_IN_A_REPORT:
         say(f"  ...and {len(uris) - FAILURES_IN_A_REPORT:,} more, which --json lists")
+
+
+def show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}.")
 
 
 def show_hits(hits: Sequence[Hit], filtered: bool) -> None:
@@ -76,6 +82,12 @@ def show_clips(clips: Sequence[Clip], folder: str) -> None:
         + (f"; {len(failed):,} failed:" if failed else "")
     )
     _failures(failed)
+
+
+def show_retrieved(written: Retrieved, output: str) -> None:
+    say(f"Wrote {counted(written.queries, 'result record')} to {output}")
+    if written.grounding_failed:
+        say(f"Grounding failed for {counted(written.grounding_failed, 'hit')}: see grounding_error")
 
 
 def _span(moment: Moment | Clip) -> str:
@@ -111,8 +123,7 @@ def show_report(report: Report) -> None:
     if report.source_errors:
         say("These sources gave nothing, and nothing was removed for them:")
         _failures(report.source_errors)
-    for note in report.notes:
-        say(f"Note: {note}.")
+    show_notes(report.notes)
 
 
 def show_verification(found: Verification) -> None:
@@ -129,9 +140,7 @@ def show_verification(found: Verification) -> None:
         say(f"Repaired. The next `reelseek reprocess` encodes {counted(lost, 'video')} again.")
     else:
         say("Repaired." if found.notes else "Repaired, with nothing lost.")
-    for note in found.notes:
-        say(f"Note: {note}.")
-    return None
+    return show_notes(found.notes)
 
 
 def show_status(status: Status) -> None:

@@ -1,9 +1,8 @@
 """Lay out the reports of `evaluate retrieval`, `ablate`, `explain` and `compare` for people."""
 
 from collections.abc import Sequence
-from functools import singledispatch
 
-from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, length, say, table
+from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, length, say, show_notes, table
 from reelseek.evaluation.ablation import Ablation, MethodRow, Row
 from reelseek.evaluation.comparison import Comparison
 from reelseek.evaluation.metrics import IOUS, RANKS, Subset, corpus_name
@@ -35,13 +34,7 @@ def _label_problems(report: RetrievalEvaluation | Ablation) -> None:
     _name_some("Names that several videos have, any of which counts as correct", report.ambiguous_videos)
 
 
-@singledispatch
-def show(report: object) -> None:
-    raise TypeError(f"no layout for {type(report).__name__}")
-
-
-@show.register
-def _(report: RetrievalEvaluation) -> None:
+def show_evaluation(report: RetrievalEvaluation) -> None:
     grounded = ", grounded" if report.grounded else ""
     say(f"{_queries(report.queries)} against {counted(report.videos, 'video')}; method {report.method}{grounded}.\n")
     parts: dict[str, Subset | RetrievalEvaluation] = {"all": report}
@@ -77,8 +70,7 @@ def _sums_by_length(row: MethodRow) -> list[str]:
     return [f"{part['SumR']:.1f}" if part else "-" for part in parts]
 
 
-@show.register
-def _(report: Ablation) -> None:
+def show_ablation(report: Ablation) -> None:
     split = report.rows[0].by_length
     short = f"; short ones last up to {length(split.split_s)}" if split else ""
     say(f"{_queries(report.queries)} against {counted(report.videos, 'video')}{short}.\n")
@@ -92,17 +84,16 @@ def _(report: Ablation) -> None:
     _label_problems(report)
 
 
-@show.register
-def _(report: Explanation) -> None:
+def show_explanation(report: Explanation, figure: str | None) -> None:
     say(f"{report.uri} scores {report.score:.3f} with method {report.method}.")
     spans = [(f"{clock(span.start_s)}-{clock(span.end_s)}", f"{span.score:.3f}") for span in report.moments]
     table([("span", "score"), *spans])
-    for note in report.notes:
-        say(f"Note: {note}.")
+    show_notes(report.notes)
+    if figure:
+        say(f"Wrote {figure}")
 
 
-@show.register
-def _(report: Comparison) -> None:
+def show_comparison(report: Comparison, figure: str | None) -> None:
     kinds = {"frames": report.frames, "segments": report.segments, "queries": report.queries}
     rows = [
         (kind, f"{each.mmd:.3f}", f"{each.bandwidth:.3f}", "{:,} and {:,}".format(*each.samples))
@@ -122,5 +113,6 @@ def _(report: Comparison) -> None:
         table([("index", "matching", "non-matching", "AUC"), *rows])
     for side in report.sides:
         _name_some(f"Labelled videos that are not in {side.index}", side.missing_videos)
-    for note in report.notes:
-        say(f"Note: {note}.")
+    show_notes(report.notes)
+    if figure:
+        say(f"Wrote {figure}")

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from reelseek.cli.common import COULD_NOT_RUN, INTERRUPTED, WRONG_USAGE
 from reelseek.cli.terminal import complain
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.storage.clients import redact
+
+DONE, COULD_NOT_RUN, WRONG_USAGE, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 # In the words of Python, the C library and its loader, C++, Rust, Arrow, torch and OpenBLAS.
 NO_MEMORY = re.compile(

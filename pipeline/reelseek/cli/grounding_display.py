@@ -1,7 +1,5 @@
 """Print the grounding commands' reports for people."""
 
-from functools import singledispatch
-
 from reelseek.cli.display import FAILURES_IN_A_REPORT, counted, say, table
 from reelseek.grounding.batch.job import GroundReport
 from reelseek.grounding.model.selfcheck import SelfCheck
@@ -35,13 +33,7 @@ def _metrics(metrics: dict[str, float], bounds: dict[str, list[float]] | None) -
     table([("metric", "% (95% interval)" if bounds else "%"), *rows])
 
 
-@singledispatch
-def show(report: object) -> None:
-    raise TypeError(f"no layout for {type(report).__name__}")
-
-
-@show.register
-def _(report: GroundReport) -> None:
+def show_ground_report(report: GroundReport) -> None:
     if report.predictions is None:
         return say(
             f"The model, {counted(report.requests, 'request')} and {counted(report.videos, 'video')} are in order."
@@ -56,8 +48,7 @@ def _(report: GroundReport) -> None:
     return say(f"Wrote {' and '.join(filter(None, (report.predictions, report.evaluation)))}")
 
 
-@show.register
-def _(report: Selection) -> None:
+def show_selection(report: Selection) -> None:
     cut = "" if report.threshold is None else f" at threshold {report.threshold}"
     say(f"Selected {report.selected:,} of {counted(report.pool_size, 'interval')}{cut}. Wrote {report.output}")
     if report.chosen_on and report.held_out:
@@ -70,8 +61,7 @@ def _(report: Selection) -> None:
         table(rows)
 
 
-@show.register
-def _(report: Evaluation) -> None:
+def show_evaluation(report: Evaluation) -> None:
     say(
         f"{counted(report.queries, 'request')} on {counted(report.videos, 'video')}, {report.failed_queries:,} failed; "
         f"threshold {report.threshold:g}, protocol {report.metric_protocol}.\n"
@@ -87,8 +77,7 @@ def _(report: Evaluation) -> None:
         )
 
 
-@show.register
-def _(report: SelfCheck) -> None:
+def show_self_check(report: SelfCheck) -> None:
     rows = [("result", "inputs", "tokens", "state error", "confidence error", "query", "answer")]
     for each in report.queries:
         inputs = "equal" if each.inputs_equal else "differ"

@@ -11,9 +11,16 @@ if TYPE_CHECKING:
 
 def main(argv: "Sequence[str] | None" = None) -> int:
     """Run a command line in the calling program, and give its exit code."""
-    from reelseek.cli.running import run_command
+    from reelseek.cli.failures import is_expected, report
+    from reelseek.cli.running import load_command
 
-    return run_command(sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        return load_command(argv)()
+    except BaseException as error:
+        if not is_expected(error):
+            raise
+        return report(error, argv)
 
 
 def run(interrupted: bool = False) -> "NoReturn":

@@ -38,8 +38,9 @@ class StrictParser(ArgumentParser):
             if count > 1:
                 raise UsageError(f"{option} was given {count} times, and may be given only once")
         given.update(f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is True)
-        command = " ".join(filter(None, [arguments.command, getattr(arguments, "subject", None)]))
-        for option, circumstance in _without_effect(command, set(given)):
+        if subject := vars(arguments).pop("subject", None):
+            arguments.command += f" {subject}"
+        for option, circumstance in _without_effect(arguments.command, set(given)):
             if option in given:
                 raise UsageError(f"{option} has no effect {circumstance}")
         return arguments

@@ -10,8 +10,7 @@ from contextlib import suppress
 from importlib.machinery import ExtensionFileLoader
 from typing import Any, NoReturn
 
-from reelseek.cli.common import DONE
-from reelseek.cli.failures import OutOfMemoryError, is_expected, lack_of_memory, memory_cap, report
+from reelseek.cli.failures import DONE, OutOfMemoryError, is_expected, lack_of_memory, memory_cap, report
 from reelseek.cli.running import load_command
 from reelseek.cli.supervisor import STOPS, Supervisor
 

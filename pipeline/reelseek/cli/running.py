@@ -1,13 +1,13 @@
 """Read a command line, and run its command."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from reelseek.cli.common import DONE
-from reelseek.cli.failures import is_expected, report
+from reelseek.cli.failures import DONE
 from reelseek.cli.terminal import complain
 from reelseek.systems import check_system
 
@@ -22,7 +22,7 @@ def load_command(argv: Sequence[str]) -> Callable[[], int]:
 
     from reelseek.cli import commands
 
-    return partial(_run, partial(getattr(arguments, "run", None) or getattr(commands, arguments.command), arguments))
+    return partial(_run, partial(getattr(commands, re.sub("[ -]", "_", arguments.command)), arguments))
 
 
 def _run(command: Callable[[], int]) -> int:
@@ -35,12 +35,3 @@ def _run(command: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
     return code
-
-
-def run_command(argv: Sequence[str]) -> int:
-    try:
-        return load_command(argv)()
-    except BaseException as error:
-        if not is_expected(error):
-            raise
-        return report(error, argv)

@@ -10,8 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from reelseek.cli.common import COULD_NOT_RUN
-from reelseek.cli.failures import NO_MEMORY, OutOfMemoryError, report
+from reelseek.cli.failures import COULD_NOT_RUN, NO_MEMORY, OutOfMemoryError, report
 
 STOPS = (signal.SIGINT, signal.SIGTERM)  # a scheduler's stop is a Ctrl-C
 PR_SET_PDEATHSIG = 1

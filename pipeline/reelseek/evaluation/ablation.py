@@ -10,8 +10,6 @@ import numpy as np
 from reelseek.arrays import Floats
 from reelseek.evaluation import metrics
 from reelseek.evaluation.benchmark import Benchmark
-from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import ByLength, Columns
 from reelseek.evaluation.refolding import Refolding, Trial
 from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
@@ -20,6 +18,7 @@ from reelseek.method.settings import Method, load_method
 from reelseek.progress import Progress
 from reelseek.sources.entries import printable
 from reelseek.storage.addresses import Location
+from reelseek.tracks.ranking import read_ranks
 
 SEARCH_SPAN = "search's spans"
 
@@ -55,34 +54,22 @@ class Ablation:
     span_rows: list[Row]  # in the correct video, search's own first; none without intervals
 
 
-def ablate(
-    collection: Collection,
-    annotations: Location,
-    features: Location | None,
-    base: Choice | None,
-    extra: Choices,
-    labelled_only: bool,
-    split_s: float | None,
-    progress: Progress,
-) -> Ablation:
-    metrics.check_split(split_s)
-    methods = _methods(collection.settings.method if base is None else base, extra)
-    labels = read_labels(annotations)
-    collection = collection.only(video_names(labels)) if labelled_only else collection
-    benchmark = Benchmark.of(labels, features, collection, progress)
-    refolding = Refolding(collection, benchmark, benchmark.queries, [method for _, method in methods])
+def ablate(benchmark: Benchmark, methods: list[tuple[str, Method]], progress: Progress) -> Ablation:
+    refolding = Refolding(benchmark, [method for _, method in methods])
     refolding.run(progress)
     return Ablation(
-        queries=len(labels),
-        videos=len(collection),
+        queries=len(benchmark.labels),
+        videos=len(benchmark.collection),
         missing_videos=benchmark.missing_videos,
         ambiguous_videos=benchmark.ambiguous_videos,
-        rows=_method_rows(methods, refolding.trials, benchmark, split_s),
+        rows=_method_rows(methods, refolding.trials, benchmark),
         span_rows=_span_rows(refolding.spans, benchmark) if any(benchmark.timed) else [],
     )
 
 
-def _methods(base: Choice, extra: Choices) -> list[tuple[str, Method]]:
+def list_methods(base: Choice, extra: Choices) -> list[tuple[str, Method]]:
+    """Return each row's name and method: the base, its ablations, and then the extra ones."""
+
     def named(choice: Choice) -> tuple[str, Method]:
         if isinstance(choice, Method):
             return choice.name, choice
@@ -102,18 +89,18 @@ def _row(name: str, columns: Columns, base: Columns, benchmark: Benchmark) -> Ro
 
 
 def _method_rows(
-    methods: list[tuple[str, Method]], trials: dict[Method, Trial], benchmark: Benchmark, split_s: float | None
+    methods: list[tuple[str, Method]], trials: dict[Method, Trial], benchmark: Benchmark
 ) -> list[MethodRow]:
-    columns = {
-        method: metrics.ranking_columns(np.array([benchmark.rank(*query) for query in enumerate(trial.rows.tolist())]))
-        for method, trial in trials.items()
-    }
+    columns = {}
+    for method, trial in trials.items():
+        ranks = [benchmark.rank(number, rows) for number, rows in enumerate(read_ranks(trial.ranks)[0].tolist())]
+        columns[method] = metrics.ranking_columns(np.array(ranks))
     return [
         MethodRow(
             **vars(_row(name, columns[method], columns[methods[0][1]], benchmark)),
             method=method,
             moments=trials[method].moments,
-            by_length=metrics.by_length(columns[method], benchmark, split_s),
+            by_length=metrics.by_length(columns[method], benchmark),
             failed_videos=trials[method].failed,
         )
         for name, method in methods

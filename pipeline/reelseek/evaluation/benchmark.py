@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from reelseek.arrays import Floats
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import Label, video_names
+from reelseek.evaluation.labels import Label, read_labels, video_names
 from reelseek.grounding.intervals import Interval, iou
 from reelseek.progress import Progress
 from reelseek.search.queries import as_queries
@@ -30,6 +30,7 @@ class Benchmark:
     truth: list[dict[int, list[Interval]]]  # per query, by the row of each correct video that the index holds
     missing_videos: list[str]
     ambiguous_videos: list[str]  # names that several videos have; any of those is correct
+    split_s: float | None = None  # videos longer than this are also scored apart, as long
 
     @classmethod
     def of(cls, labels: list[Label], features: Location | None, collection: Collection, progress: Progress) -> Self:
@@ -39,6 +40,23 @@ class Benchmark:
         missing = [name for name, found in rows.items() if not found]
         ambiguous = [name for name, found in rows.items() if len(found) > 1]
         return cls(collection, labels, queries, collection.encode(queries, progress), truth, missing, ambiguous)
+
+    @classmethod
+    def read(
+        cls,
+        collection: Collection,
+        annotations: Location,
+        features: Location | None,
+        labelled_only: bool,
+        split_s: float | None,
+        progress: Progress,
+    ) -> Self:
+        """Read a file of labels, and match it to the collection or to its labelled videos."""
+        if split_s is not None and not 0 < split_s < math.inf:
+            raise UsageError(f"the length at which to split must be a number of seconds above 0, not {split_s}")
+        labels = read_labels(annotations)
+        collection = collection.only(video_names(labels)) if labelled_only else collection
+        return replace(cls.of(labels, features, collection, progress), split_s=split_s)
 
     @property
     def videos(self) -> list[str]:

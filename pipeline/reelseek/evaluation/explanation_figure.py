@@ -1,6 +1,7 @@
 """Draw an explanation: one panel for each step, on one time axis."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,19 +10,26 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
+from reelseek.arrays import Pixels
+from reelseek.decoding.decoder import Decoder
+from reelseek.decoding.framing import Framing
+from reelseek.decoding.ranges import read_stills
 from reelseek.errors import BadVideoError
 from reelseek.evaluation.figures import BLUE, GREY, ORANGE, new_figure, shortened
-from reelseek.evaluation.thumbnails import Thumbnail, read_thumbnails
 from reelseek.export.clock import clock
 from reelseek.method.timing import CLOCK_SLACK_S
+from reelseek.sources.originals import find_original
 from reelseek.tabular import Record
 from reelseek.tracks.picture.explanation import Explanation, best_per_slot
 
 THUMBNAILS = 9
+THUMBNAIL_SHAPE = Framing(height=144, width=256, resize_mode="longest", fill_color=255)
 WIDTH = 13.0  # inches
 MOST_CUTS_DRAWN = 120  # in a level; more would hide its colours
 TICKS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 COLOURS = "viridis"
+
+Thumbnail = tuple[float, Pixels]
 
 
 def draw_explanation(explanation: Explanation, video: Record, target: str) -> Explanation:
@@ -50,6 +58,13 @@ def draw_explanation(explanation: Explanation, video: Record, target: str) -> Ex
                 axes.axvline(window.start_s, color="black", linestyle=":", linewidth=1)
         _mark_time(spans, explanation)
     return explanation
+
+
+def read_thumbnails(video: Record, times_s: list[float]) -> list[Thumbnail]:
+    """Return the pictures on screen at these times, for a row of the videos table. Raises BadVideoError."""
+    work = partial(read_stills, find_original(video), times_s, THUMBNAIL_SHAPE)
+    with Decoder() as decoder:
+        return decoder.run(work)
 
 
 def _thumbnail_times(explanation: Explanation) -> list[float]:

@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib import style
+from matplotlib.figure import Figure
 
 from reelseek.export.result_files import open_output
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#e07b00", "#777777"
 DOTS_PER_INCH = 120
@@ -24,11 +24,8 @@ STYLE: Any = {
 
 
 @contextmanager
-def new_figure(target: str, width: float, height: float) -> Iterator["Figure"]:
+def new_figure(target: str, width: float, height: float) -> Iterator[Figure]:
     """Give a figure, and save it when the block ends. It needs no display, and ignores the caller's settings."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield (figure := Figure((width, height), DOTS_PER_INCH, layout="constrained"))

@@ -34,7 +34,7 @@ PRVR_LINE = re.compile(r"((\S+?)#(?:enc#)?\d+)\s+(.*)")
 NUMERAL = re.compile(r"\d[\d.,\s]*")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
-Row = tuple[str, Record]  # with its location in the file
+LocatedRecord = tuple[str, Record]  # with its location in the file
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def video_names(labels: Iterable[Label]) -> list[str]:
     return sorted({name for label in labels for name in label.videos})
 
 
-def _read_rows(path: str) -> tuple[list[Row], str | None]:
+def _read_rows(path: str) -> tuple[list[LocatedRecord], str | None]:
     """Return the rows, and the table's separator."""
     if suffix_of(path) == ".json" and len(values := read_json(path)) == 1 and _is_keyed_by_video(values[0]):
         return list(_activitynet_rows(values[0], path)), None
@@ -85,7 +85,7 @@ def _read_rows(path: str) -> tuple[list[Row], str | None]:
     return list(_table_rows(table) if table.headed else _text_rows(table, path)), table.separator
 
 
-def _table_rows(table: Table) -> Iterator[Row]:
+def _table_rows(table: Table) -> Iterator[LocatedRecord]:
     """Give each column that has a meaning its usual spelling, and drop the others."""
     known = (*VIDEO, *QUERY, *QUERY_ID, *INTERVALS, *START, *END)
     columns = {name: found[0] for name in known if (found := find_columns(table.columns, [name]))}
@@ -97,7 +97,7 @@ def _table_rows(table: Table) -> Iterator[Row]:
         yield f"row {number}", {name: record[column] for name, column in columns.items() if column in record}
 
 
-def _text_rows(table: Table, path: str) -> Iterator[Row]:
+def _text_rows(table: Table, path: str) -> Iterator[LocatedRecord]:
     """Read the lines of the PRVR layout, or those of Charades-STA, which get the ids that they have in that layout."""
     seen = Counter[str]()
     for number, record in table.rows:
@@ -119,7 +119,7 @@ def _is_keyed_by_video(content: Any) -> bool:
     return isinstance(content, dict) and all(isinstance(entry, dict) for entry in content.values())
 
 
-def _activitynet_rows(content: dict[str, Record], path: str) -> Iterator[Row]:
+def _activitynet_rows(content: dict[str, Record], path: str) -> Iterator[LocatedRecord]:
     for key, entry in content.items():
         record = {column_name(name): value for name, value in entry.items()}
         sentences, times = record.get("sentences"), record.get("timestamps")

@@ -1,6 +1,5 @@
 """Compute the metrics as percentages. Each is a column with a value per query, or NaN where it does not apply."""
 
-import math
 from dataclasses import dataclass
 from itertools import compress
 
@@ -8,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reelseek.arrays import Floats
-from reelseek.errors import UsageError
 from reelseek.evaluation.benchmark import Benchmark
 from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 
@@ -64,18 +62,13 @@ def means(columns: Columns) -> dict[str, float]:
     return {name: float(np.nanmean(column)) for name, column in columns.items()}
 
 
-def check_split(split_s: float | None) -> None:
-    if split_s is not None and not 0 < split_s < math.inf:
-        raise UsageError(f"the length at which to split must be a number of seconds above 0, not {split_s}")
-
-
-def by_length(columns: Columns, benchmark: Benchmark, split_s: float | None) -> ByLength | None:
+def by_length(columns: Columns, benchmark: Benchmark) -> ByLength | None:
     """Split at the median of the labelled videos unless told otherwise. A query goes by its first indexed video."""
     durations_s = benchmark.collection.durations_s
     rows = [next(iter(truth), None) for truth in benchmark.truth]
     if not (labelled := list({row for row in rows if row is not None})):
         return None
-    split_s = float(np.median(durations_s[labelled]) if split_s is None else split_s)
+    split_s = float(np.median(durations_s[labelled]) if benchmark.split_s is None else benchmark.split_s)
     lengths_s = np.array([np.nan if row is None else durations_s[row] for row in rows])
 
     def part(chosen: NDArray[np.bool_]) -> Subset:

@@ -23,13 +23,12 @@ from reelseek.progress import Progress
 from reelseek.tracks.columns import to_table
 from reelseek.tracks.picture.index_model import encoded_bank, to_bank, with_bank
 from reelseek.tracks.picture.tables import picture_schemas, to_shard
-from reelseek.tracks.ranking import Candidates, merge_ranks, rank_videos, read_ranks
-from reelseek.tracks.search import Queries
+from reelseek.tracks.ranking import Candidates, merge_ranks, rank_videos
 
 FRAMES_AT_ONCE = 4096  # in whole videos, so a longer video comes alone
 PAPER_SPAN = "the paper's best interval"
 
-Video = tuple[list[int], Floats, Floats, float]  # its rows, frame times, frame vectors and duration
+VideoFrames = tuple[list[int], Floats, Floats, float]  # its rows, frame times, frame vectors and duration
 Ranked = tuple[Ints, int, list[int]]  # ranks, the number of moments, and the rows of the videos that failed
 
 
@@ -41,11 +40,6 @@ class Trial:
     moments: int = 0
     failed: list[str] = field(default_factory=list)  # URIs of videos that it cannot take, which then never rank
 
-    @property
-    def rows(self) -> Ints:
-        """Return [queries, videos], best first."""
-        return read_ranks(self.ranks)[0]
-
 
 def _bank(collection: Collection, method: Method) -> Bank | None:
     own, settings = collection.settings, with_bank(replace(collection.settings, method=method))
@@ -54,7 +48,7 @@ def _bank(collection: Collection, method: Method) -> Bank | None:
     return to_bank(encoded_bank(settings)) if settings.bank else None
 
 
-def _embed(video: Video, recipe: Recipe) -> EmbeddedVideo | None:
+def _embed(video: VideoFrames, recipe: Recipe) -> EmbeddedVideo | None:
     try:
         return embed_video(*video[1:], recipe)
     except BadVideoError:
@@ -62,7 +56,7 @@ def _embed(video: Video, recipe: Recipe) -> EmbeddedVideo | None:
 
 
 def _rank(
-    part: tuple[dict[int, Video], Candidates], schema: pa.Schema, trials: list[tuple[Recipe, Floats]]
+    part: tuple[dict[int, VideoFrames], Candidates], schema: pa.Schema, trials: list[tuple[Recipe, Floats]]
 ) -> list[Ranked]:
     """Fold the videos, given by key, with each recipe, and rank them as stored for its queries."""
     group, candidates = part
@@ -80,14 +74,14 @@ def _rank(
 class Refolding:
     """Fills `trials` in one pass over the frames, and `spans`: per rule, a span for each of the benchmark's pairs."""
 
-    def __init__(self, collection: Collection, benchmark: Benchmark, queries: Queries, methods: list[Method]) -> None:
-        self._collection = collection
+    def __init__(self, benchmark: Benchmark, methods: list[Method]) -> None:
+        self._collection = collection = benchmark.collection
         self._by_prefix = {collection.settings.method.prefix: benchmark.vectors}
         for method in (*methods, METHODS["paper"]):
             if method.prefix not in self._by_prefix:
-                self._by_prefix[method.prefix] = collection.encode(queries, method=method)
+                self._by_prefix[method.prefix] = collection.encode(benchmark.queries, method=method)
         self._recipes = {method: Recipe(method, _bank(collection, method)) for method in (*methods, METHODS["paper"])}
-        self.trials = {method: Trial(np.zeros((len(queries), 0), np.int64)) for method in methods}
+        self.trials = {method: Trial(np.zeros((len(benchmark.queries), 0), np.int64)) for method in methods}
         pairs = benchmark.pairs
         self.spans: dict[str, Floats] = {name: np.full((len(pairs), 3), np.nan) for name in (PAPER_SPAN, *RULES)}
         self._asked: dict[int, list[tuple[int, int]]] = {}  # by row: positions among the pairs, and their queries
@@ -101,9 +95,9 @@ class Refolding:
         trials = [(self._recipes[method], self._by_prefix[method.prefix]) for method in self.trials]
         frames = pc.sum(collection.videos["frame_count"]).as_py()
         executor = LocalExecutor(max(min(usable_cores(), frames // FRAMES_AT_ONCE), 1))
-        sent = deque[dict[int, Video]]()
+        sent = deque[dict[int, VideoFrames]]()
 
-        def parts() -> Iterator[tuple[dict[int, Video], Candidates]]:
+        def parts() -> Iterator[tuple[dict[int, VideoFrames], Candidates]]:
             for group in self._groups():
                 sent.append(group)
                 yield group, candidates.only(np.concatenate([video[0] for video in group.values()]))
@@ -118,8 +112,8 @@ class Refolding:
                     done += len(video[0])
                 progress("Ablating", done, len(collection))
 
-    def _groups(self) -> Iterator[dict[int, Video]]:
-        collection, group, held = self._collection, dict[int, Video](), 0
+    def _groups(self) -> Iterator[dict[int, VideoFrames]]:
+        collection, group, held = self._collection, dict[int, VideoFrames](), 0
         for rows, times_s, frames in collection.frames(range(len(collection))):
             if group and held + len(frames) > FRAMES_AT_ONCE:
                 yield group
@@ -128,7 +122,7 @@ class Refolding:
             held += len(frames)
         yield group
 
-    def _choose_spans(self, video: Video) -> None:
+    def _choose_spans(self, video: VideoFrames) -> None:
         rows, times_s, frames, duration_s = video
         if not (asked := [pair for row in rows for pair in self._asked.get(row, [])]):
             return

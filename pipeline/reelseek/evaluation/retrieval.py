@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 
 from reelseek.arrays import Floats
-from reelseek.errors import UsageError
 from reelseek.evaluation import metrics
 from reelseek.evaluation.benchmark import Benchmark, queries_of
-from reelseek.evaluation.collection import Collection
-from reelseek.evaluation.labels import read_labels, video_names
 from reelseek.evaluation.metrics import RANKS, ByLength
 from reelseek.grounding.scoring.bootstrap import Bounds, intervals_95
 from reelseek.progress import Progress
-from reelseek.storage.addresses import Location
 from reelseek.tabular import Record
 from reelseek.tracks.search import SearchOptions
 
@@ -52,23 +48,10 @@ class RetrievalEvaluation:
         return fields.pop("metrics") | fields
 
 
-def evaluate_retrieval(
-    collection: Collection,
-    annotations: Location,
-    features: Location | None,
-    options: SearchOptions,
-    labelled_only: bool,
-    split_s: float | None,
-    progress: Progress,
-) -> RetrievalEvaluation:
-    metrics.check_split(split_s)
-    if (grounded := options.ground is not None) and features is not None:
-        raise UsageError("grounding needs the queries' text: leave out --query-features")
-    labels = read_labels(annotations)
-    collection = collection.only(video_names(labels)) if labelled_only else collection
-    benchmark = Benchmark.of(labels, features, collection, progress)
+def evaluate_retrieval(benchmark: Benchmark, options: SearchOptions, progress: Progress) -> RetrievalEvaluation:
+    collection, labels = benchmark.collection, benchmark.labels
     ranks, hit_overlaps, judged = _search(benchmark, options, progress)
-    if grounded:
+    if grounded := options.ground is not None:
         spans = _grounded_spans(benchmark, judged, options, progress)
     else:
         spans = collection.best_spans(benchmark.vectors, benchmark.pairs)
@@ -87,7 +70,7 @@ def evaluate_retrieval(
         grounding_failed=sum(hit["grounding"] == "failed" for hit in judged.values()),
         missing_videos=benchmark.missing_videos,
         ambiguous_videos=benchmark.ambiguous_videos,
-        by_length=metrics.by_length(columns, benchmark, split_s),
+        by_length=metrics.by_length(columns, benchmark),
         per_query=[
             QueryOutcome(label.id, None if np.isinf(rank) else int(rank), None if np.isnan(iou) else iou)
             for label, rank, iou in zip(labels, ranks, overlaps.tolist(), strict=True)

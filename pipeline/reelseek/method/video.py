@@ -1,6 +1,7 @@
 """Compute everything that the index keeps of a video's content."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,11 +28,12 @@ class EmbeddedVideo:
     moment_starts_s: Floats
     moment_ends_s: Floats
     moments: Floats
-    familiarity: Floats  # of each frame, which spans need; empty with no bank
+    bank: Bank | None
 
-    @property
-    def frame_count(self) -> int:
-        return len(self.times_s)
+    @cached_property
+    def familiarity(self) -> Floats:
+        """Return each frame's, which spans need and ranking does not. It is empty with no bank."""
+        return self.bank.familiarity(rescale(widen(self.vectors))) if self.bank else np.zeros(0, np.float32)
 
 
 def embed_video(times_s: Floats, vectors: Floats, duration_s: float, recipe: Recipe) -> EmbeddedVideo:
@@ -49,5 +51,4 @@ def embed_video(times_s: Floats, vectors: Floats, duration_s: float, recipe: Rec
         stops.append(folded.stops)
         moments.append(folded.vectors.astype(np.float32))
     starts_s, ends_s = (np.append(times_s, duration_s)[np.concatenate(edges)] for edges in (starts, stops))
-    familiarity = recipe.bank.familiarity(rescale(widen(vectors))) if recipe.bank else np.zeros(0, np.float32)
-    return EmbeddedVideo(times_s, vectors, graphs, starts_s, ends_s, np.concatenate(moments), familiarity)
+    return EmbeddedVideo(times_s, vectors, graphs, starts_s, ends_s, np.concatenate(moments), recipe.bank)

@@ -13,7 +13,6 @@ from reelseek.database.snapshot import Snapshot
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.execution.local import LocalExecutor
 from reelseek.execution.opening import open_executor
-from reelseek.export.results import Hit, to_hits
 from reelseek.grounding.model.release import open_release
 from reelseek.grounding.reranking import ground_results
 from reelseek.grounding.work import ModelSpec
@@ -56,18 +55,6 @@ class SearchService:
             if searcher is None or searcher.snapshot.root != root:
                 searcher = self._searcher = self._in_use[root.number] = Searcher(Snapshot(self.folder, root))
             return searcher
-
-    def hits(
-        self,
-        searcher: Searcher,
-        query: Queries,
-        options: SearchOptions,
-        progress: Progress = silent,
-        warn: Warn = warn_in_python,
-    ) -> list[Hit]:
-        """Return one query's hits as objects."""
-        (batch,) = self.answer(searcher, query, options, None, progress, warn)
-        return to_hits(batch["results"][0])
 
     def answer(
         self,

@@ -5,7 +5,7 @@ import secrets
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -63,8 +63,10 @@ class Access:
     def knows(self, host: str) -> bool:
         """Check the Host header. A name could be pointed here by a stranger's DNS, which a bare address cannot."""
         name = _host_name(host)
-        address = _as_address(name)
-        return name in self.names or (address is not None and (self.exposed or address.is_loopback))
+        try:
+            return name in self.names or ip_address(name).is_loopback or self.exposed
+        except ValueError:  # it is another name, and no address
+            return False
 
     def admits(self, request: HTTPConnection) -> bool:
         if self.token is None:
@@ -84,13 +86,6 @@ def _host_name(host: str) -> str:
         return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
-
-
-def _as_address(name: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(name)
-    except ValueError:
-        return None
 
 
 class Guard:

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from reelseek.export.results import Outcome
+from reelseek.export.results import Hit, Moment
 
 
 class Error(BaseModel):
     error: str
 
 
-class Video(BaseModel):
+class IndexedVideo(BaseModel, frozen=True):
     id: str = Field(description="Names this file, as it was indexed, in other requests.")
     video_id: str
     uri: str
@@ -22,27 +22,17 @@ class Video(BaseModel):
     metadata: dict[str, str]
 
 
-class FoundMoment(BaseModel):
-    start_s: float
-    end_s: float
-    score: float
-    confidence: float | None = None
+class FoundMoment(BaseModel, Moment, frozen=True):
+    """Holds a moment. Its confidence comes only with `ground`."""
 
 
-class FoundHit(BaseModel):
-    """Holds a hit. The last three fields, and a moment's confidence, come only with `ground`."""
+class FoundHit(BaseModel, Hit, frozen=True):
+    """Holds a hit. The last three fields come only with `ground`."""
 
-    video_id: str
-    uri: str
-    score: float
-    weak: bool | None
     moments: list[FoundMoment]
-    confidence: float | None = None
-    grounding: Outcome | None = None
-    grounding_error: str | None = None
 
 
-class Found(FoundHit, Video):
+class Found(FoundHit, IndexedVideo, frozen=True):
     """Holds a hit, with what is known of its video."""
 
 
@@ -69,7 +59,7 @@ class Batch(BaseModel):
 
 class Videos(BaseModel):
     total: int
-    videos: list[Video]
+    videos: list[IndexedVideo]
 
 
 class About(BaseModel):

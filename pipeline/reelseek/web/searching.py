@@ -14,7 +14,7 @@ from reelseek.search.service import SearchService
 from reelseek.tracks.picture.explanation import Curve, Explanation
 from reelseek.tracks.search import SearchOptions
 from reelseek.web import limits
-from reelseek.web.answers import About, Batch, Results, Video, Videos
+from reelseek.web.answers import About, Batch, IndexedVideo, Results, Videos
 from reelseek.web.decoder_tasks import read_upload
 from reelseek.web.forms import BatchForm, Page, Query, Scope, SearchForm, TimelinesForm
 from reelseek.web.queues import WorkQueues
@@ -89,7 +89,7 @@ def search_routes(service: SearchService, queues: WorkQueues, grounding: SearchO
         """Return one page of the searchable videos, by video_id."""
         return await queues.searches.run(request, lambda: view().page(page))
 
-    @routes.get("/videos/{id}", response_model=Video)
+    @routes.get("/videos/{id}", response_model=IndexedVideo)
     async def video(request: Request, id: str) -> Any:
         current = await queues.searches.run(request, view)
         return current.described(current.video(id))
