@@ -21,7 +21,7 @@ SELECT = "select --input i --output o.jsonl"
         ("search x --top-k 10 --top-k 10", "--top-k was given 2 times"),
         ("search x --where a --where b", "--where was given 2 times"),
         ("compare a b --query-features f --query-features g", "--query-features was given 2 times"),
-        ("search x --in a", "unrecognized arguments: --in"),
+        ("search x --ind a", "unrecognized arguments: --ind"),
         ("evaluate retrieval labels --labelled", "unrecognized arguments: --labelled"),
         ("search x --top-k many", "invalid int value: 'many'; see `reelseek search --help`"),
         ("", "required: COMMAND"),
