@@ -95,7 +95,7 @@ def one_at_a_time(model, plain, decoder, units):
 
 
 def together(grounder, units):
-    predictions = grounder.ground(units)
+    predictions = list(grounder.run(units))
     if errors := [each.error_message for each in predictions if each.error_type]:
         sys.exit(errors[0])
     return {each.id: (each.response, [c.confidence for c in each.candidates]) for each in predictions}

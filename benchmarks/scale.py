@@ -26,17 +26,18 @@ def drive(videos, folder):
 
     class Instant(pipeline_actor.PipelineActor):
         def start(self, worker):
-            return pipeline_actor.Update(room=500)
+            return pipeline_actor.ActorReport(room=500)
 
         def exchange(self, pieces):
             vectors = np.random.default_rng().standard_normal((FRAMES, 512), np.float32).astype(np.float16)
             for piece in pieces:
                 decoded = DecodeResult(piece.entry.uri, duration_s=FRAMES)
                 self.finish(piece, decoded, (np.arange(FRAMES, dtype=float), vectors.copy()))
-            time.sleep(pipeline_actor.UPDATE_S)
-            update, vectors, self._update, self._vectors = self._update, self._vectors, pipeline_actor.Update(), []
-            update.room = 500
-            return update, vectors
+            time.sleep(pipeline_actor.REPORT_S)
+            report, vectors = self._report, self._vectors
+            self._report, self._vectors = pipeline_actor.ActorReport(), []
+            report.room = 500
+            return report, vectors
 
     decoding._ACTOR = ray.remote(Instant)
     index = reelseek.Index(folder)

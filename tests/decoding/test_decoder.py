@@ -15,11 +15,12 @@ from footage import write_video
 from reelseek.decoding.decoder import Decoder
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.messages import Chunk, DecodeRequest
+from reelseek.errors import RETRIED_KINDS
 
 
 @pytest.fixture(scope="module")
 def request_(tmp_path_factory):
-    return DecodeRequest(str(write_video(tmp_path_factory.mktemp("decoder") / "a.mp4", seconds=60)), 1, Framing())
+    return DecodeRequest(str(write_video(tmp_path_factory.mktemp("decoder") / "a.mp4", seconds=60)), 1, (Framing(),))
 
 
 @pytest.fixture
@@ -50,7 +51,8 @@ def strike(number, at_chunks):
 def test_a_hang_keeps_the_frames_so_far_and_the_next_file_works(decoder, request_):
     times_s, decoded = decode(decoder, request_, strike(signal.SIGSTOP, {2}))
     assert times_s == list(range(16))
-    assert (decoded.failure, decoded.retry, decoded.duration_s) == ("the decoder hung: no progress for 2 s", False, 16)
+    assert (decoded.failure, decoded.failure_kind) == ("the decoder hung: no progress for 2 s", "content")
+    assert decoded.duration_s == 16
     assert decode(decoder, request_)[0] == list(range(60))
 
 
@@ -61,14 +63,16 @@ def test_one_crash_loses_and_doubles_nothing(decoder, request_):
 
 def test_a_crash_leaves_the_framings_in_step(decoder, request_):
     small, on_chunk, chunks = Framing(8, 12), strike(signal.SIGKILL, {2}), []
-    for message in decoder.decode(replace(request_, extra_framings=(small,))):
+    for message in decoder.decode(replace(request_, framings=(Framing(), small))):
         if isinstance(message, Chunk):
             chunks.append(message)
             on_chunk(len(chunks))
     alone = [
-        message.pixels for message in decoder.decode(replace(request_, framing=small)) if isinstance(message, Chunk)
+        message.pixels[0]
+        for message in decoder.decode(replace(request_, framings=(small,)))
+        if isinstance(message, Chunk)
     ]
-    np.testing.assert_array_equal(np.concatenate([chunk.extra_pixels[0] for chunk in chunks]), np.concatenate(alone))
+    np.testing.assert_array_equal(np.concatenate([chunk.pixels[1] for chunk in chunks]), np.concatenate(alone))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,7 @@ def test_a_crash_leaves_the_framings_in_step(decoder, request_):
 )
 def test_a_failure_has_a_kind(decoder, request_, changes, kind):
     *_, decoded = decoder.decode(replace(request_, **changes))
-    assert (decoded.failure_kind, decoded.retry) == (kind, kind == "read")
+    assert (decoded.failure_kind, kind in RETRIED_KINDS) == (kind, kind == "read")
 
 
 def test_repeated_crashes_are_recorded(decoder, request_):
@@ -97,8 +101,9 @@ def test_the_deadline_ignores_length_and_a_slow_consumer(decoder, request_):
 
 def test_a_read_that_never_returns_is_a_read_error(decoder, tmp_path):
     os.mkfifo(tmp_path / "a.mp4")
-    *_, decoded = decoder.decode(DecodeRequest(str(tmp_path / "a.mp4"), 1, Framing()))
-    assert (decoded.failure, decoded.failure_kind, decoded.retry) == ("read error: no progress for 2 s", "stall", True)
+    *_, decoded = decoder.decode(DecodeRequest(str(tmp_path / "a.mp4"), 1, (Framing(),)))
+    assert (decoded.failure, decoded.failure_kind) == ("read error: no progress for 2 s", "stall")
+    assert decoded.failure_kind in RETRIED_KINDS
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux sizes pipes")

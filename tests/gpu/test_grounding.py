@@ -7,6 +7,7 @@ import torch
 
 from footage import write_video
 from reelseek.grounding.model.grounder import Grounder
+from reelseek.grounding.model.loading import load_model
 from reelseek.grounding.model.selfcheck import check_grounder
 from reelseek.grounding.work import ModelSpec, Question, Unit
 from releases import LESSONS
@@ -36,8 +37,8 @@ def test_predictions_equal_the_cpus(release, video, monkeypatch):
     units, answers = [Unit(str(video), tuple(Question(query, query) for query in LESSONS))], {}
     for device in ("cuda", "cpu"):
         monkeypatch.setenv("REELSEEK_DEVICE", device)
-        with closing(Grounder(ModelSpec.of(release))) as grounder:
-            answers[device] = [candidate for each in grounder.ground(units) for candidate in each.candidates]
+        with closing(Grounder(load_model(ModelSpec.of(release)))) as grounder:
+            answers[device] = [candidate for each in grounder.run(units) for candidate in each.candidates]
     assert len(answers["cpu"]) == 7
     for ours, theirs in zip(answers["cuda"], answers["cpu"], strict=True):
         assert (ours.interval, ours.confidence) == (theirs.interval, pytest.approx(theirs.confidence, abs=1e-3))

@@ -100,7 +100,7 @@ def test_many_queries_share_one_look_at_the_video_and_equal_one_alone(model, vid
     looks = []
     hook = model.generator.model.visual.register_forward_hook(lambda *_: looks.append(1))
     with hook, closing(grounder.Grounder(model)) as worker:
-        *together, alone = worker.ground([unit(videos / "a.mp4", *["dog", "cat"] * 4), unit(videos / "a.mp4", "dog")])
+        *together, alone = worker.run([unit(videos / "a.mp4", *["dog", "cat"] * 4), unit(videos / "a.mp4", "dog")])
     assert len(looks) == 2
     for each in together[::2]:
         assert [c.confidence for c in each.candidates] == pytest.approx([c.confidence for c in alone.candidates], 1e-5)
@@ -128,7 +128,7 @@ def test_a_device_out_of_memory_fails_one_video_only(model, videos):
 
     hook = model.generator.lm_head.register_forward_hook(fail_once)
     with closing(grounder.Grounder(model)) as worker:
-        answers = worker.ground([unit(videos / "a.mp4", "dog", "cat"), unit(videos / "b.mp4", "cat")])
+        answers = list(worker.run([unit(videos / "a.mp4", "dog", "cat"), unit(videos / "b.mp4", "cat")]))
     assert [answer.error_type for answer in answers] == ["OutOfMemoryError", "OutOfMemoryError", None]
     assert intervals(answers[2]) == [(1, 2.5)]
 

@@ -25,6 +25,7 @@ MAX_READ_ERRORS = 100
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the file's size lies 40 bytes on
 
 Log = list[tuple[int, str, str]]  # each message with its level and its component
+Shown = tuple[float, av.VideoFrame, float]  # a frame with its time and pixel shape
 
 av.logging.set_level(av.logging.ERROR)
 av.logging.set_skip_repeated(False)

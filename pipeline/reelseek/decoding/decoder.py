@@ -34,7 +34,7 @@ def stall_timeout_s() -> float:
 
 
 def _select(chunk: Chunk, mask: Any) -> Chunk:
-    return Chunk(chunk.times_s[mask], chunk.pixels[mask], tuple(pixels[mask] for pixels in chunk.extra_pixels))
+    return Chunk(chunk.times_s[mask], tuple(pixels[mask] for pixels in chunk.pixels))
 
 
 class _DiedError(Exception):
@@ -89,7 +89,7 @@ class Decoder:
     def run(self, work: Callable[[Callable[[], None]], Result]) -> Result:
         """Return the result of `work`, run in the child. Raise BadVideoError if it fails, hangs or crashes."""
         try:
-            (reply,) = self._ask(DecoderTask(work))
+            (reply,) = self._ask(work)
         except _DiedError:
             raise BadVideoError(self._failure(self._discard(), in_reading=False)) from None
         if reply.failure:

@@ -2,15 +2,14 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 from reelseek.arrays import Pixels
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.full_decode import REORDERING_S, FullDecode
-from reelseek.decoding.messages import DecodeRequest
+from reelseek.decoding.messages import Chooser
 from reelseek.decoding.video import Video
 from reelseek.errors import BadVideoError
 from reelseek.method.timing import CLOCK_SLACK_S
@@ -19,16 +18,6 @@ from reelseek.storage.files import File
 LONG_FRAME_S = 1.0  # counting frames would pass over the time for which a longer one is on screen
 CLOCK_RATE = 10  # per second: the instants that stand in for the frames of such a video
 
-Chooser = Callable[[int, float, int, int], tuple[list[int], Framing]]
-"""Maps the number of frames, their rate, height and width to the rising frame numbers to take, and their shape."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExcerptRequest(DecodeRequest):
-    """Asks for the frames that `choose` picks, whatever `fps` and `framing` say. It must be a module's function."""
-
-    choose: Chooser
-
 
 class Excerpt(Video):
     """Counts a video's frames, and then decodes those that `choose` picks."""
@@ -36,8 +25,6 @@ class Excerpt(Video):
     def __init__(self, choose: Chooser, path: str | File, **options: Any) -> None:
         super().__init__(path, **options)
         self._choose = choose
-        with self.open() as source:
-            self._stated_rate = float(source.stream.average_rate or 1 / source.frame_s)
 
     def pictures(
         self, fps: float, framing: Framing, start_s: float = 0.0, end_s: float = math.inf, **_: Any
@@ -64,7 +51,7 @@ class Excerpt(Video):
             instants_s = [number / CLOCK_RATE for number in numbers]
             positions = [max(bisect_right(times_s, start_s + t + CLOCK_SLACK_S) - 1, 0) for t in instants_s]
             return [(t, times_s[at]) for t, at in zip(instants_s, positions, strict=True)], shape
-        rate = _rate(inside_s, self._stated_rate)
+        rate = _rate(inside_s, self.stated_rate)
         numbers, shape = self._choose(len(inside_s), rate, self.height, self.width)
         return [(_exact_time(inside_s[n] - start_s, n / rate), inside_s[n]) for n in numbers], shape
 
@@ -90,7 +77,7 @@ class Excerpt(Video):
         """List the same as `_packet_times`, by decoding every frame."""
         with self.open() as source:
             decoding, times_s = FullDecode(source), []
-            for time_s, _ in decoding.frames():
+            for time_s, *_ in decoding.frames():
                 times_s.append(time_s)
                 if time_s >= end_s:
                     break

@@ -6,7 +6,7 @@ from itertools import chain
 import av
 
 from reelseek.decoding.clock import Packet
-from reelseek.decoding.container import BROADCAST_FORMATS, Container
+from reelseek.decoding.container import BROADCAST_FORMATS, Container, Shown
 
 REORDERING_S = 1.0  # frames come out of the decoder up to this long after their packets go in
 RAGGED_END_S = 0.25  # recorders often stop mid-frame; a fault this near the end loses nothing worth reporting
@@ -30,7 +30,7 @@ class FullDecode:
         fault_s = self._first_fault_s
         return fault_s if fault_s is not None and fault_s < self._position_s - RAGGED_END_S else None
 
-    def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
+    def frames(self) -> Iterator[Shown]:
         source, previous_s = self._source, -1.0
         by_dts = source.format == "avi" and source.codec.has_b_frames  # AVI stores no presentation times
         for frame in self._decoded():
@@ -45,7 +45,7 @@ class FullDecode:
             previous_s = time_s = round(time_s, 6)
             self.duration_s = time_s + source.last_frame_s(frame.duration)
             self._position_s = max(self._position_s, time_s)
-            yield time_s, frame
+            yield time_s, frame, source.pixel_aspect
 
     def _start(self, stamp: int | None) -> None:
         self._started = True

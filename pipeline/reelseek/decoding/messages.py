@@ -8,26 +8,31 @@ from typing import Any
 
 from reelseek.arrays import Floats, Pixels
 from reelseek.decoding.framing import Framing
-from reelseek.errors import RETRIED_KINDS, FailureKind
+from reelseek.errors import FailureKind
 
 GPU_PIXELS = 1280 * 720  # the least for a GPU's video engines: a core is done with less before they have set up
+
+Chooser = Callable[[int, float, int, int], tuple[list[int], Framing]]
+"""Maps the number of frames, their rate, height and width to the rising frame numbers to take, and their shape."""
+
+DecoderTask = Callable[[Callable[[], None]], Any]
+"""Does any other work on a file, and calls its argument on progress. It is a module's function, or a partial of one."""
 
 
 @dataclass(frozen=True)
 class DecodeRequest:
     path: str
     fps: float
-    framing: Framing
+    framings: tuple[Framing, ...]  # each sampled frame is converted to each of these
     threads: int = 1
-    start_s: float = 0.0
+    start_s: float = 0.0  # past 0, the range is taken to be one of a video's parts, which decoders share
     end_s: float = math.inf
     fingerprint: bool = True
     part_s: float | None = None  # if the video is much longer than this, say where to cut it, and stop at the first cut
-    shared: bool = False  # the range is one of those parts
     gpu: int | None = None  # the CUDA device whose video engines may be used
     most_frames: int | None = None
     too_long: str = ""  # the failure of a video that has more
-    extra_framings: tuple[Framing, ...] = ()  # each sampled frame is also converted to these
+    choose: Chooser | None = None  # a module's function, which picks the frames whatever `fps` and `framings` say
 
 
 @dataclass
@@ -47,24 +52,11 @@ class DecodeResult:
     failure_kind: FailureKind | None = None
     finished: bool = False
 
-    @property
-    def retry(self) -> bool:
-        """Tell whether the next run should try again, because the failure does not lie in the file's content."""
-        return self.failure_kind in RETRIED_KINDS
-
 
 @dataclass(frozen=True)
 class Chunk:
     times_s: Floats
-    pixels: Pixels  # [frames, height, width, 3]
-    extra_pixels: tuple[Pixels, ...] = ()  # for each of the request's extra framings
-
-
-@dataclass(frozen=True)
-class DecoderTask:
-    """Asks for any other work on a file. `work` is given a function to call whenever it has made progress."""
-
-    work: Callable[[Callable[[], None]], Any]  # pickled, so a module's function or a partial of one
+    pixels: tuple[Pixels, ...]  # for each of the request's framings, [frames, height, width, 3]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import av
 
 from reelseek.arrays import Pixels
 from reelseek.decoding.clock import Packet, timestamp
-from reelseek.decoding.container import BROADCAST_FORMATS, Container
+from reelseek.decoding.container import BROADCAST_FORMATS, Container, Shown
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.full_decode import FullDecode
 from reelseek.decoding.video import Video
@@ -20,8 +20,6 @@ from reelseek.sources.originals import Original
 LEADS_S = (0.0, 2.0, 16.0)  # how far before a stretch to look for a keyframe, before reading from the file's start
 SAME_LENGTH_S = 1.0
 MAX_HELD_BYTES = 256 << 20
-
-Shown = tuple[float, av.VideoFrame, float]  # with its time and pixel shape
 
 
 class RangeReader(Video):
@@ -44,9 +42,10 @@ class RangeReader(Video):
                     except av.FFmpegError:
                         continue
                 packets = self._from_keyframe(source, start_s - min(lead_s, LEADS_S[1]))
-                return (yield from _between(FullDecode(source, (packets, self.origin_s)), source, start_s, end_s, True))
+                frames = FullDecode(source, (packets, self.origin_s)).frames()
+                return (yield from _between(frames, start_s, end_s, resumed=True))
         with self.open() as source:
-            return (yield from _between(FullDecode(source), source, start_s, end_s, False))
+            return (yield from _between(FullDecode(source).frames(), start_s, end_s, resumed=False))
 
     def still(self, time_s: float, framing: Framing) -> tuple[float, Pixels]:
         """Return the picture that is on screen at that time, and when it appeared."""
@@ -78,8 +77,7 @@ class _TooLateError(Exception):
     """Signals that decoding began past the frame that is wanted."""
 
 
-def _between(decode: FullDecode, source: Container, start_s: float, end_s: float, resumed: bool) -> Iterator[Shown]:
-    frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in decode.frames())
+def _between(frames: Iterator[Shown], start_s: float, end_s: float, resumed: bool) -> Iterator[Shown]:
     opening, following = next(frames, None), None
     if resumed and (opening is None or opening[0] > start_s + CLOCK_SLACK_S or opening[1].pts is None):
         raise _TooLateError

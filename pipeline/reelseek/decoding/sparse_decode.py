@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import av
 
 from reelseek.decoding.clock import Packet
-from reelseek.decoding.container import Container
+from reelseek.decoding.container import Container, Shown
 
 SKIPPABLE_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video", "mpeg4", "prores", "mjpeg", "dnxhd", "dvvideo"}
 LOOKAHEAD = 48  # packets; codecs reorder frames by at most 16
@@ -43,7 +43,7 @@ class SparseDecode:
         self._awaited: set[float] = set()
         self.duration_s = 0.0
 
-    def frames(self, start_s: float, end_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
+    def frames(self, start_s: float, end_s: float) -> Iterator[Shown]:
         def wanted(time_s: float) -> bool:
             return start_s <= time_s < end_s and self._is_taken(time_s)
 
@@ -103,7 +103,7 @@ class SparseDecode:
         while self._window:
             yield self._window.popleft()
 
-    def _decode(self, packet: "Packet | None", skippable: bool) -> Iterator[tuple[float, av.VideoFrame]]:
+    def _decode(self, packet: "Packet | None", skippable: bool) -> Iterator[Shown]:
         codec = self._source.codec
         codec.open(strict=False)  # dav1d reads skip_frame when it opens, and would skip for good
         codec.skip_frame = "NONREF" if skippable else "DEFAULT"
@@ -116,9 +116,9 @@ class SparseDecode:
                 if time_s != min(self._awaited):
                     raise IrregularError
                 self._awaited.remove(time_s)
-                yield time_s, frame
+                yield time_s, frame, self._source.pixel_aspect
 
-    def _drain(self) -> Iterator[tuple[float, av.VideoFrame]]:
+    def _drain(self) -> Iterator[Shown]:
         yield from self._decode(None, skippable=False)
         self._source.codec.flush_buffers()
         if self._awaited:

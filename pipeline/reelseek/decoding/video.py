@@ -11,7 +11,7 @@ import av
 
 from reelseek.arrays import Pixels
 from reelseek.decoding import nvdec
-from reelseek.decoding.container import BROADCAST_FORMATS, Container
+from reelseek.decoding.container import BROADCAST_FORMATS, Container, Shown
 from reelseek.decoding.framing import Framing
 from reelseek.decoding.full_decode import FullDecode
 from reelseek.decoding.pictures import FrameConverter
@@ -35,11 +35,10 @@ class Video:
         on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         """Open the file. `gpu` is the number of a CUDA device that may do the decoding."""
-        self.open = partial(Container, path, threads, on_progress)
-        self._open_on_gpu = partial(Container, path, 1, on_progress)
-        with Container(path, 1, on_progress) as source:
+        self.open = partial(Container, path, threads=threads, on_progress=on_progress)
+        with self.open(threads=1) as source:
             decoding = FullDecode(source)
-            first = next((frame for _, frame in decoding.frames()), None)
+            first = next((frame for _, frame, _ in decoding.frames()), None)
             if first is None:
                 raise BadVideoError("no frame of it could be decoded")
             self.origin_s = decoding.origin_s
@@ -50,6 +49,7 @@ class Video:
             self.width, self.height = self.converter.shown_size(first, source.pixel_aspect)
             self.recorded_at: datetime | None = source.recorded_at
             self.stated_duration_s = source.stated_duration_s
+            self.stated_rate = float(source.stream.average_rate or 1 / source.frame_s)
         # Both are measured, and known once `pictures` has run to the end of the file.
         self.duration_s = 0.0
         self.damage: str | None = None
@@ -103,16 +103,14 @@ class Video:
                 reached_s = time_s
                 yield time_s, *(converter.picture(frame, aspect, each) for converter, each in converters)
 
-    def _frames(
-        self, takes: Sampler, seek_s: float, start_s: float, end_s: float, shared: bool
-    ) -> Iterator[tuple[float, av.VideoFrame, float]]:
-        """Yield the range's sampled frames with their pixel shapes. If skipping gives up, the range starts again."""
+    def _frames(self, takes: Sampler, seek_s: float, start_s: float, end_s: float, shared: bool) -> Iterator[Shown]:
+        """Yield the range's sampled frames. If skipping gives up, the range starts again."""
         if self._can_skip:
             seek = self._can_seek and seek_s > 0 and self._lands_before(seek_s)
             skip = partial(self._skip, takes, seek_s if seek else None, start_s, end_s, shared)
             if self._gpu is not None and (hwaccel := nvdec.accelerator(self._gpu)):
                 with suppress(IrregularError, BadVideoError, av.FFmpegError, RuntimeError):  # the CPU is the judge
-                    for time_s, frame, aspect in skip(self._open_on_gpu(hwaccel)):
+                    for time_s, frame, aspect in skip(self.open(threads=1, hwaccel=hwaccel)):
                         yield time_s, frame.reformat(format="yuv420p", threads=1), aspect
                     self.used_gpu = True
                     return None
@@ -124,8 +122,7 @@ class Video:
                     raise
         with self.open() as source:
             decoding, previous_s = FullDecode(source), -math.inf
-            frames = ((time_s, frame, source.pixel_aspect) for time_s, frame in decoding.frames())
-            for shown, following in pairwise(chain(frames, [None])):
+            for shown, following in pairwise(chain(decoding.frames(), [None])):
                 assert shown
                 if (time_s := shown[0]) >= end_s:
                     break
@@ -142,13 +139,12 @@ class Video:
         end_s: float,
         shared: bool,
         container: Container,
-    ) -> Iterator[tuple[float, av.VideoFrame, float]]:
+    ) -> Iterator[Shown]:
         with container as source:
             if seek_s is not None:
                 self.seek(source, seek_s)
             decoding = SparseDecode(source, self.origin_s, takes)
-            for time_s, frame in decoding.frames(start_s, end_s):
-                yield time_s, frame, source.pixel_aspect
+            yield from decoding.frames(start_s, end_s)
             if shared and source.joined and self._can_seek:
                 raise IrregularError
             self._finish(source, decoding.duration_s, None, end_s)

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from reelseek.decoding.excerpts import Excerpt, ExcerptRequest
+from reelseek.decoding.excerpts import Excerpt
 from reelseek.decoding.messages import Chunk, DecodeRequest, DecodeResult, DecoderTask, Reply
 from reelseek.decoding.video import Video
 from reelseek.errors import BadVideoError, ReelseekError, TooLongError
@@ -41,7 +41,7 @@ class DecoderServer:
 
     def run(self, task: DecoderTask) -> None:
         try:
-            reply = Reply(task.work(self.heartbeat))
+            reply = Reply(task(self.heartbeat))
         except Exception as error:
             reply = Reply(failure=_reason(error))
         self.send(reply)
@@ -70,7 +70,7 @@ class DecoderServer:
 
     def _decode(self, request: DecodeRequest, file: str | File, decoded: DecodeResult) -> None:
         try:
-            reader = partial(Excerpt, request.choose) if isinstance(request, ExcerptRequest) else Video
+            reader = partial(Excerpt, request.choose) if request.choose else Video
             video = reader(file, threads=request.threads, gpu=request.gpu, on_progress=self.heartbeat)
             decoded.width, decoded.height, decoded.recorded_at = video.width, video.height, video.recorded_at
             decoded.stated_duration_s = video.stated_duration_s
@@ -79,13 +79,12 @@ class DecoderServer:
             decoded.cuts_s = video.cuts_s(request.part_s) if request.part_s else []
             self.send(decoded)
             began = time.process_time()
-            end_s, shared = min([request.end_s, *decoded.cuts_s]), request.shared or bool(decoded.cuts_s)
-            pictures = video.pictures(
-                request.fps, request.framing, request.start_s, end_s, shared=shared, extra=request.extra_framings
-            )
+            end_s, shared = min([request.end_s, *decoded.cuts_s]), bool(request.start_s or decoded.cuts_s)
+            framing, *extra = request.framings
+            pictures = video.pictures(request.fps, framing, request.start_s, end_s, shared=shared, extra=extra)
             while batch := list(islice(pictures, CHUNK_FRAMES)):
-                times_s, pixels, *extra = zip(*batch, strict=True)
-                self.send(Chunk(np.array(times_s), np.stack(pixels), tuple(map(np.stack, extra))))
+                times_s, *framed = zip(*batch, strict=True)
+                self.send(Chunk(np.array(times_s), tuple(map(np.stack, framed))))
             decoded.duration_s, decoded.cpu_s = video.duration_s, time.process_time() - began
             if video.damage:
                 raise BadVideoError(video.damage)
@@ -116,10 +115,10 @@ def main() -> None:
     try:
         server.send(None)
         while True:
-            if isinstance(request := requests.get(), DecoderTask):
-                server.run(request)
-            else:
+            if isinstance(request := requests.get(), DecodeRequest):
                 server.answer(request)
+            else:
+                server.run(request)
     finally:
         os._exit(1)
 

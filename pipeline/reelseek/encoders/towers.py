@@ -19,8 +19,7 @@ class ImageEncoder:
 
     def __init__(self, model: Model, hardware: Hardware | None = None) -> None:
         self.hardware = hardware or pick_hardware()
-        self.on_cpu = self.hardware.device.type == "cpu"
-        self.batch_size = CPU_BATCH if self.on_cpu else GPU_BATCH
+        self.batch_size = CPU_BATCH if self.hardware.device.type == "cpu" else GPU_BATCH
         self._tower: Callable[[torch.Tensor], torch.Tensor]
         with loading(model):
             if model.is_plain_clip:

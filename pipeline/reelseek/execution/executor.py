@@ -40,7 +40,7 @@ class ModelWorker(Worker[Item, Iterable[Value]], Protocol[Item, Value]):
 
 
 class Job(Protocol[Value]):
-    """Work that is under way. Each item is in exactly one result."""
+    """Follows work that is under way. Each item is in exactly one result."""
 
     @property
     def frames_encoded(self) -> int: ...
@@ -79,7 +79,7 @@ class FrameEncoder(Protocol):
 
 @dataclass(frozen=True)
 class Sampling:
-    """How videos are decoded, once, for all the encoders."""
+    """Says how videos are decoded, once, for all the encoders."""
 
     fps: float
     encoders: tuple[FrameEncoder, ...]
@@ -89,7 +89,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class EncodedVideo:
-    """A video after decoding. A damaged one has both a failure and some frames."""
+    """Holds a video after decoding. A damaged one has both a failure and some frames."""
 
     entry: Entry
     decoded: DecodeResult

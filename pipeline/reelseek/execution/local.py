@@ -13,7 +13,7 @@ from reelseek.decoding.messages import DecodeResult
 from reelseek.execution.backlog import Backlog, Piece
 from reelseek.execution.executor import POLL_S, EncodedVideo, Job, ModelWorker, Sampling, Value, Worker
 from reelseek.execution.pipeline import Frames, Pipeline, join_pieces
-from reelseek.execution.processes import BatchJob, Processes
+from reelseek.execution.processes import LocalBatchJob, Processes
 from reelseek.parallel import usable_cores
 from reelseek.sources.entries import Entry
 
@@ -38,12 +38,12 @@ class LocalExecutor:
         return _call_in_processes(calls, self.width) if self.width > 1 else (call() for call in calls)
 
     def start(self, worker: Worker[Any, Value], items: Sequence[Any]) -> Job[Value]:
-        return BatchJob(worker, items)
+        return LocalBatchJob(worker, items)
 
     def start_decoding(
         self, sampling: Sampling, entries: Sequence[Entry], worker: Worker[EncodedVideo, Value]
     ) -> Job[Value]:
-        return DecodingJob(sampling, entries, worker)
+        return LocalDecodingJob(sampling, entries, worker)
 
     def stream(self, worker: ModelWorker[Any, Value], items: Sequence[Any]) -> Iterator[Value]:
         if not items:
@@ -71,7 +71,7 @@ def _call_in_processes(calls: Iterable[Callable[[], Value]], count: int) -> Iter
             yield processes.result(*running.popleft())
 
 
-class DecodingJob(Generic[Value]):
+class LocalDecodingJob(Generic[Value]):
     """Feeds one pipeline, and runs the worker over its videos in threads beside it."""
 
     def __init__(self, sampling: Sampling, entries: Sequence[Entry], worker: Worker[EncodedVideo, Value]) -> None:

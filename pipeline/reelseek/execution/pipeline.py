@@ -67,6 +67,11 @@ class _Work:
     unfinished: int = 1  # pictures not yet encoded, and 1 for the decoding itself
     reached_s: float = 0.0
 
+    def weight_done(self) -> float:
+        if not (duration_s := self.decoded.stated_duration_s):
+            return 0.0
+        return (self.piece.entry.size or 1) * min(max(self.reached_s - self.piece.start_s, 0) / duration_s, 1)
+
     def frames(self) -> Frames:
         if not self.times_s:
             return ()
@@ -107,7 +112,7 @@ class Pipeline:
         self.errors: list[BaseException] = []
         self._feed, self._sampling, self._cores = feed, sampling, cores
         framings = [encoder.framing() for encoder in sampling.encoders]
-        self._framings = list(dict.fromkeys(framings))
+        self._framings = tuple(dict.fromkeys(framings))
         self._framing_numbers = [self._framings.index(framing) for framing in framings]  # by encoder
         self._closed, self._has_pictures, self._lock = threading.Event(), threading.Event(), threading.Lock()
         self._batchers = [_Batcher(self._closed) for _ in framings]
@@ -124,12 +129,7 @@ class Pipeline:
     def weight_under_way(self) -> float:
         """Return the weight of what is done of the unfinished pieces."""
         with self._lock:
-            works = [work for work in self._under_way if work.decoded.stated_duration_s]
-        return sum(
-            (w.piece.entry.size or 1)
-            * min(max(w.reached_s - w.piece.start_s, 0) / (w.decoded.stated_duration_s or 1), 1)
-            for w in works
-        )
+            return sum(work.weight_done() for work in self._under_way)
 
     def close(self) -> None:
         with self._lock:
@@ -185,13 +185,13 @@ class Pipeline:
                 work.decoded = message
                 self._seen_large |= (message.width or 0) * (message.height or 0) >= GPU_PIXELS
                 continue
-            first, framed = len(work.times_s), (message.pixels, *message.extra_pixels)
+            first = len(work.times_s)
             with self._lock:
                 work.times_s += message.times_s.tolist()
                 work.unfinished += len(message.times_s) * len(self._batchers)
             self._has_pictures.set()
             for batcher, number in zip(self._batchers, self._framing_numbers, strict=True):
-                self.put(batcher.waiting, (work, first, framed[number]))
+                self.put(batcher.waiting, (work, first, message.pixels[number]))
         if not self._closed.is_set():  # or its decoder was killed, through no fault of the file's
             self._settle(work, 1)
 
@@ -199,18 +199,16 @@ class Pipeline:
         return DecodeRequest(
             piece.entry.path,
             self._sampling.fps,
-            self._framings[0],
+            self._framings,
             # A file that is a large share of what is left gets a like share of the cores.
             threads=min(max(round(self._cores * piece.urgency), 1), self._cores, MAX_DECODER_THREADS),
             start_s=piece.start_s,
             end_s=piece.end_s,
             fingerprint=piece.start_s == 0,
             part_s=piece.part_s,
-            shared=piece.start_s > 0,
             gpu=gpu,
             most_frames=self._sampling.most_frames,
             too_long=self._sampling.too_long,
-            extra_framings=tuple(self._framings[1:]),
         )
 
     def _run_encoders(self) -> None:

@@ -62,7 +62,7 @@ class Processes:
         self._pool.shutdown(kill_workers=True)
 
 
-class BatchJob(Generic[Value]):
+class LocalBatchJob(Generic[Value]):
     """Runs batches in the caller's thread, and moves to processes once the rest is seen to be worth their start."""
 
     frames_encoded = 0

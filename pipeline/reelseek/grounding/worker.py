@@ -26,8 +26,9 @@ class GroundingWorker:
 
     def load(self) -> None:
         from reelseek.grounding.model.grounder import Grounder
+        from reelseek.grounding.model.loading import load_model
 
-        self._grounder = Grounder(self.spec)
+        self._grounder = Grounder(load_model(self.spec))
 
     def run(self, batch: Sequence[Unit]) -> Iterator[Prediction]:
         return self._grounder.run(batch)

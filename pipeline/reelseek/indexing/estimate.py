@@ -65,9 +65,7 @@ def _try_decoding(
     with Decoder() as decoder:
         for position, (entry, stands_for) in enumerate(sample):
             progress("Sampling", position, len(sample))
-            request = DecodeRequest(
-                entry.path, sampling.fps, framings[0], end_s=TRIAL_S, fingerprint=False, extra_framings=framings[1:]
-            )
+            request = DecodeRequest(entry.path, sampling.fps, framings, end_s=TRIAL_S, fingerprint=False)
             for message in decoder.decode(request):
                 chunk = message if isinstance(message, Chunk) else chunk
             assert isinstance(message, DecodeResult)
@@ -77,9 +75,7 @@ def _try_decoding(
                 decoding_s += stands_for * message.cpu_s * max(duration_s / TRIAL_S, 1) / usable_cores()
     if chunk is None:
         return 0.0, 0.0, None
-    loading_s, frame_s, on_cpu, vectors = zip(
-        *map(_try_encoding, sampling.encoders, (chunk.pixels, *chunk.extra_pixels)), strict=True
-    )
+    loading_s, frame_s, on_cpu, vectors = zip(*map(_try_encoding, sampling.encoders, chunk.pixels), strict=True)
     encoding_s, count = frames * sum(frame_s), min(map(len, vectors))
     time_s = sum(loading_s) + (encoding_s + decoding_s if all(on_cpu) else max(encoding_s, decoding_s))
     times_s, vectors = np.arange(count) / sampling.fps, tuple(some[:count] for some in vectors)

@@ -18,7 +18,7 @@ from reelseek.execution.backlog import Backlog, Piece
 from reelseek.execution.executor import POLL_S, EncodedVideo, Sampling, Value, Worker
 from reelseek.execution.pipeline import join_pieces
 from reelseek.execution.ray.actors import TOKEN_CPUS, ActorPool, Member
-from reelseek.execution.ray.pipeline_actor import PipelineActor, Update
+from reelseek.execution.ray.pipeline_actor import ActorReport, PipelineActor
 from reelseek.execution.ray.retries import KEPT_DYING, RetryQueue, get_result
 from reelseek.execution.ray.tasks import Tasks
 from reelseek.execution.visibility import check_unseen
@@ -68,7 +68,7 @@ class _Fetcher(Generic[Value]):
         return [self.worker.give_up(join_pieces(item.entry, item.decoded, [], self.encoders), reason)], []
 
 
-class DecodingJob(Generic[Value]):
+class RayDecodingJob(Generic[Value]):
     """Feeds a pipeline in each actor, and runs the worker over their videos in tasks."""
 
     def __init__(
@@ -81,7 +81,7 @@ class DecodingJob(Generic[Value]):
         self._tasks = Tasks(_Fetcher(worker, len(sampling.encoders)), self._videos, TOKEN_CPUS)
         self._pool = ActorPool(self._spawn, elastic)
         self._vectors: dict[Member, Any] = {}  # the other half of each member's call
-        self._last: dict[Member, Update] = {}
+        self._last: dict[Member, ActorReport] = {}
         self._began: float | None = None  # when the first actor answered
         self.frames_encoded = 0
 
@@ -135,23 +135,23 @@ class DecodingJob(Generic[Value]):
         return actor, actor.start.remote(self._worker)
 
     def _receive(self, member: Member, tasks_lag: bool) -> None:
-        """Take in a member's update, and call it again with new pieces."""
+        """Take in a member's report, and call it again with new pieces."""
         try:
-            update: Update = get_result(member.call)
+            report: ActorReport = get_result(member.call)
         except RayError as error:
             for piece in self._pieces.on_death(self._pool.on_death(member, error)):
                 self._finish(piece, DecodeResult(failure=KEPT_DYING, failure_kind="resources"), None)
             return
-        check_unseen(update.complaints)
+        check_unseen(report.complaints)
         member.started, self._began = True, self._began or time.monotonic()
-        self.frames_encoded += update.frames_encoded - self._last.get(member, Update()).frames_encoded
-        self._last[member] = update
-        for piece, cuts_s in update.cuts:
+        self.frames_encoded += report.frames_encoded - self._last.get(member, ActorReport()).frames_encoded
+        self._last[member] = report
+        for piece, cuts_s in report.cuts:
             self._backlog.cut(piece, cuts_s)
-        for position, (piece, decoded, frames) in enumerate(update.finished):
+        for position, (piece, decoded, frames) in enumerate(report.finished):
             del member.held[piece.entry.uri, piece.start_s]
             self._finish(piece, decoded, _StoredPiece(self._vectors[member], position, frames) if frames else None)
-        room = 0 if member.leaving or tasks_lag else update.room
+        room = 0 if member.leaving or tasks_lag else report.room
         pieces = [self._backlog.with_urgency(piece) for piece in self._pieces.take(room, member.held.values())]
         member.held |= {(piece.entry.uri, piece.start_s): piece for piece in pieces}
         member.call, self._vectors[member] = member.actor.exchange.options(num_returns=2).remote(pieces)

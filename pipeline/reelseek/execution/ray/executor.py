@@ -45,17 +45,17 @@ class RayExecutor:
 
     def start(self, worker: Worker[Any, Value], items: Sequence[Any]) -> Job[Value]:
         self.connect()
-        from reelseek.execution.ray.tasks import BatchJob
+        from reelseek.execution.ray.tasks import RayBatchJob
 
-        return BatchJob(worker, items)
+        return RayBatchJob(worker, items)
 
     def start_decoding(
         self, sampling: Sampling, entries: Sequence[Entry], worker: Worker[EncodedVideo, Value]
     ) -> Job[Value]:
         self.connect()
-        from reelseek.execution.ray.decoding import DecodingJob
+        from reelseek.execution.ray.decoding import RayDecodingJob
 
-        return DecodingJob(sampling, entries, worker, self._elastic)
+        return RayDecodingJob(sampling, entries, worker, self._elastic)
 
     def stream(self, worker: ModelWorker[Any, Value], items: Sequence[Any]) -> Iterator[Value]:
         self.connect()

@@ -31,7 +31,6 @@ class Tasks(Generic[Value]):
         self._task = _run.options(num_cpus=cpus_per_task, scheduling_strategy="SPREAD")
         self._keepalives: deque[Any] = deque()
         self.running: dict[Any, list[Any]] = {}
-        self.done = 0  # items
 
     def launch(self, limit: int, next_size: Callable[[], int]) -> None:
         """Start batches until `limit` are running, nothing waits, or `next_size` gives 0."""
@@ -48,11 +47,8 @@ class Tasks(Generic[Value]):
         try:
             result, keepalive = get_result(ready[0])
         except RayError:
-            given_up = self._queue.on_death(batch)
-            self.done += len(given_up)
-            return [self._worker.give_up(item, KEPT_DYING) for item in given_up]
+            return [self._worker.give_up(item, KEPT_DYING) for item in self._queue.on_death(batch)]
         self._keepalives.append(keepalive)
-        self.done += len(batch)
         return [result]
 
     def close(self) -> None:
@@ -61,14 +57,15 @@ class Tasks(Generic[Value]):
             ray.cancel(task, force=True)
 
 
-class BatchJob(Generic[Value]):
+class RayBatchJob(Generic[Value]):
     """Runs a worker over items that need no decoding."""
 
     frames_encoded = 0
 
     def __init__(self, worker: Worker[Any, Value], items: Sequence[Any]) -> None:
         self._items, self._batch_size = list(items), batch_size(len(items), max(cluster_cpus(), 1))
-        self._tasks = Tasks(worker, RetryQueue(deque(self._items)), cpus_per_task=1)
+        self._waiting = deque(self._items)
+        self._tasks = Tasks(worker, RetryQueue(self._waiting), cpus_per_task=1)
 
     def collect(self) -> list[Value]:
         limit = 2 * cluster_cpus() + 2  # those that must wait make an autoscaler add nodes
@@ -79,7 +76,8 @@ class BatchJob(Generic[Value]):
         return self._tasks.collect(0)
 
     def share_done(self) -> float:
-        return self._tasks.done / max(len(self._items), 1)
+        left = len(self._waiting) + sum(map(len, self._tasks.running.values()))
+        return 1 - left / max(len(self._items), 1)
 
     def close(self) -> None:
         self._tasks.close()

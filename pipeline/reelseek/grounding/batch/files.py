@@ -79,10 +79,6 @@ def intervals_of(record: Record, name: str, duration_s: float | None) -> list[In
     return [(float(start), float(end)) for start, end in value]
 
 
-def as_line(record: Record) -> str:
-    return json.dumps(record, default=str) + "\n"
-
-
 def write_whole(path: Path, parts: Iterable[str]) -> None:
     """Write a file, which changes only once all of it is on disk."""
     try:

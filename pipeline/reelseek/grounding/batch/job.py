@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from reelseek.errors import ReelseekError, UsageError
 from reelseek.execution.opening import open_executor
@@ -65,12 +64,12 @@ def ground(
         raise UsageError("give an output folder, unless the inputs are only to be checked")
     spec = ModelSpec.of(model, revision, attention_backend)
     asked = read_requests(on_disk(requests))
-    output_dir = None if output_dir is None else on_disk(output_dir)
+    folder = None if output_dir is None else on_disk(output_dir)
     if evaluate and (unlabelled := [request_id for request_id, request in asked.items() if request.truth is None]):
         raise ReelseekError(f"{requests}: request '{unlabelled[0]}' has no gt_intervals, so it cannot be evaluated")
     videos = {request.path for request in asked.values()}
     missing = sorted(path for path in videos if not is_remote(path) and not os.path.isfile(path))
-    resuming = output_dir is not None and Path(output_dir, PREDICTIONS).exists()
+    resuming = folder is not None and (folder / PREDICTIONS).exists()
     if missing and (check_only or (len(missing) == len(videos) and not resuming)):
         raise ReelseekError(
             f"{requests}: no such video file: {missing[0]} ({len(missing):,} of {len(videos):,} are missing); "
@@ -78,12 +77,12 @@ def ground(
         )
     progress("Verifying the model", 0, None)
     run = describe(open_release(spec).digest, asked)
-    if output_dir is not None:
-        earlier_run(Path(output_dir), run)
-    if check_only or output_dir is None:
+    if folder is not None:
+        earlier_run(folder, run)
+    if check_only or folder is None:
         return GroundReport(len(asked), len(videos))
 
-    with sole_writer(folder := Path(output_dir)):
+    with sole_writer(folder):
         journal = Journal(folder, run, asked, threshold)
         resumed = len(journal.rows)
         if pending := [request for request_id, request in asked.items() if request_id not in journal.rows]:

@@ -12,7 +12,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from reelseek.errors import ReelseekError
-from reelseek.grounding.batch.files import as_line, write_whole
+from reelseek.grounding.batch.files import write_whole
 from reelseek.grounding.batch.predictions import SavedPrediction, as_saved, outcome_fields
 from reelseek.grounding.batch.requests import GroundingRequest
 from reelseek.grounding.work import Prediction
@@ -104,7 +104,7 @@ class Journal:
         return self.rows[request_id]
 
     def _line(self, row: SavedPrediction) -> str:
-        return as_line(row.line(row.passing(self._threshold), self._threshold))
+        return row.line(row.passing(self._threshold), self._threshold)
 
     def _lines(self) -> Iterator[str]:
         return (self._line(self.rows[request_id]) for request_id in self._requests if request_id in self.rows)

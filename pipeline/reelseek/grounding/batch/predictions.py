@@ -1,5 +1,6 @@
 """Write the lines of a file of predictions, and read them back."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -69,8 +70,9 @@ class SavedPrediction:
     def passing(self, threshold: float) -> list[Interval]:
         return [self.candidates[index] for index in self.survivors if self.scores[index] >= threshold]
 
-    def line(self, chosen: list[Interval], threshold: float | None) -> Record:
-        return self.record | {"selected_intervals": list(map(list, chosen)), "confidence_threshold": threshold}
+    def line(self, chosen: list[Interval], threshold: float | None) -> str:
+        selection = {"selected_intervals": chosen, "confidence_threshold": threshold}
+        return json.dumps(self.record | selection, default=str) + "\n"
 
 
 def as_saved(request_id: str, record: Record) -> SavedPrediction:
@@ -79,20 +81,18 @@ def as_saved(request_id: str, record: Record) -> SavedPrediction:
     candidates = [] if failed else intervals_of(record, "candidate_intervals", duration_s)
     if candidates is None:
         raise ValueError(f"no 'candidate_intervals', so this is not a prediction; found {', '.join(record)}")
-    scores = column(record, "span_scores" if record.get("span_scores") is not None else CONFIDENCE, candidates, failed)
+    name = "span_scores" if record.get("span_scores") is not None else CONFIDENCE
+    scores = [] if failed else column(record, name, candidates)
     if not all(0 <= score <= 1 for score in scores):
         raise ValueError(f"span_scores must lie between 0 and 1, not {shown(scores)}")
     # Labels are often rounded to just past the end, which only a duration that came with them can rule out.
     truth = intervals_of(record, "gt_intervals", None if record.get(MEASURED) else duration_s)
-    return SavedPrediction(
-        request_id, record, str(record.get("video_path") or request_id), failed, candidates, scores, truth
-    )
+    video = str(record.get("video_path") or request_id)
+    return SavedPrediction(request_id, record, video, failed, candidates, scores, truth)
 
 
-def column(record: Record, name: str, candidates: list[Interval], failed: bool) -> list[float]:
+def column(record: Record, name: str, candidates: list[Interval]) -> list[float]:
     """Return a number per candidate: the list called `name`, or else that field of each of `span_predictions`."""
-    if failed:
-        return []
     values: Any = record.get(name)
     if values is None:
         spans = record.get("span_predictions")

@@ -1,6 +1,6 @@
 """Generate greedy answers for many queries about one video, which is encoded and prefilled once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -23,7 +23,7 @@ class Completion:
     log_likelihoods: list[float]  # of the model's own choice at each token's step
 
 
-def room_for(prompts: Sequence[list[int]]) -> int:
+def room_for(prompts: Iterable[list[int]]) -> int:
     """Count the tokens that a batch may come to hold, beyond the video's."""
     return sum(len(prompt) + MAX_NEW_TOKENS for prompt in prompts)
 

@@ -8,9 +8,9 @@ from reelseek.decoding.decoder import Decoder
 from reelseek.errors import ReelseekError
 from reelseek.grounding.model.frames import VideoFrames, read_clip
 from reelseek.grounding.model.generation import Completion, PrefilledVideo, room_for
-from reelseek.grounding.model.loading import LoadedRelease, load_model
+from reelseek.grounding.model.loading import LoadedRelease
 from reelseek.grounding.model.parser import owned_tokens, parse
-from reelseek.grounding.work import Candidate, ModelSpec, Prediction, Question, Unit, failures
+from reelseek.grounding.work import Candidate, Prediction, Question, Unit, failures
 
 BATCH_TOKENS = 10_752  # prompts and the room for their answers: 16 ordinary queries, 1.6 GB of the 4B model's cache
 
@@ -18,10 +18,10 @@ Batch = dict[Question, list[int]]
 
 
 class Grounder:
-    """Loads the model, or raises ReelseekError. After that, whatever goes wrong is a failed prediction."""
+    """Answers questions with a loaded model. Whatever goes wrong is a failed prediction."""
 
-    def __init__(self, model: ModelSpec | LoadedRelease) -> None:
-        self.model = load_model(model) if isinstance(model, ModelSpec) else model
+    def __init__(self, model: LoadedRelease) -> None:
+        self.model = model
         self._decoder = Decoder()
         self._reader = ThreadPoolExecutor(1)
 
@@ -29,9 +29,6 @@ class Grounder:
         self._decoder.close()
         self._reader.shutdown(cancel_futures=True)
         self._decoder.__exit__()
-
-    def ground(self, units: Sequence[Unit]) -> list[Prediction]:
-        return list(self.run(units))
 
     def run(self, units: Sequence[Unit]) -> Iterator[Prediction]:
         """Yield each prediction once known. Each video is decoded while the model works on the one before."""
@@ -62,13 +59,10 @@ class Grounder:
             batches[-1][question] = prompt
         if not batches:
             return
-        prefilled = PrefilledVideo(
-            self.model, clip, video_ids, max(room_for(list(batch.values())) for batch in batches)
-        )
+        prefilled = PrefilledVideo(self.model, clip, video_ids, max(room_for(batch.values()) for batch in batches))
         for batch in batches:
-            for (question, prompt), completion in zip(
-                batch.items(), prefilled.complete(list(batch.values())), strict=True
-            ):
+            completions = prefilled.complete(list(batch.values()))
+            for (question, prompt), completion in zip(batch.items(), completions, strict=True):
                 try:
                     yield self._predict(unit, question, clip, completion, len(video_ids) + len(prompt))
                 except ReelseekError as error:

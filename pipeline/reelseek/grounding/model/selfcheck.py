@@ -91,9 +91,8 @@ def _compare(
     states, gap = plain.states(inputs, answer.ids), 0.0
     if ours != theirs:
         fork = next(index for index, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
-        a, b = (
-            (model.generator.lm_head.weight[[ours[fork], theirs[fork]]].detach().float() * states[fork]).sum(1).tolist()
-        )
+        choices = model.generator.lm_head.weight[[ours[fork], theirs[fork]]].detach().float()
+        a, b = (choices * states[fork]).sum(1).tolist()
         gap = abs(a - b)
     states = states[1:].float()
     state_error = max(((fast.states - states).norm(dim=1) / states.norm(dim=1)).tolist(), default=0.0)

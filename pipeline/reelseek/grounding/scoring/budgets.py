@@ -23,7 +23,7 @@ def by_column(rows: Sequence[SavedPrediction], name: str) -> Ranking:
     ranking = []
     for row in rows:
         try:
-            values = column(row.record, name, row.candidates, row.failed)
+            values = [] if row.failed else column(row.record, name, row.candidates)
         except (ValueError, OverflowError) as error:
             raise ReelseekError(f"request '{row.id}': {error}") from error
         ranking.append([values[index] for index in row.survivors])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reelseek.errors import UsageError
-from reelseek.grounding.batch.files import as_line, on_disk, write_whole
+from reelseek.grounding.batch.files import on_disk, write_whole
 from reelseek.grounding.batch.predictions import read_predictions
 from reelseek.grounding.intervals import check_share
 from reelseek.grounding.scoring import budgets
@@ -68,6 +68,6 @@ def select(
             threshold = choose_threshold(parts[0], precision, metric_protocol)
             chosen_on, held_out = (measure(part, threshold, metric_protocol) for part in parts)
         chosen = [row.passing(threshold) for row in rows]
-    write_whole(target, (as_line(row.line(kept, threshold)) for row, kept in zip(rows, chosen, strict=True)))
+    write_whole(target, (row.line(kept, threshold) for row, kept in zip(rows, chosen, strict=True)))
     pool_size = sum(len(row.survivors) for row in rows)
     return Selection(str(target), len(rows), pool_size, sum(map(len, chosen)), threshold, chosen_on, held_out)
