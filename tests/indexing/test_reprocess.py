@@ -202,3 +202,41 @@ def test_a_dropped_video_on_an_unplugged_drive_stays_listed(index, videos, tmp_p
     index.add(videos)
     (tmp_path / "drive").rename(tmp_path / "away")
     assert index.reprocess(fps=2, drop_unreadable=True).failed == index.status().failed == 1
+
+
+def test_a_deleted_copy_follows_its_content_to_a_new_rate(index, videos):
+    shutil.copy(videos / "a.mp4", copy := videos / "copy.mp4")
+    index.add(videos)
+    copy.unlink()
+    assert index.reprocess(fps=2).switched
+    assert snapshot(index).tables["former_videos"].to_table()["frame_count"].to_pylist() == [6]
+
+
+def test_a_run_records_its_own_settings_beside_an_unfinished_rebuild(index, videos):
+    videos.rename(videos.with_name("away"))
+    assert index.reprocess(fps=2).switched is False
+    assert index.status().runs[0].fps == 2
+    index.reprocess()
+    assert index.status().runs[0].fps == 1
+
+
+def test_a_removal_keeps_what_a_rebuild_has_made_of_another_edited_video(index, videos, tmp_path):
+    index.add(single := write_video(tmp_path / "single.mp4", seconds=2, seed=9))
+    single.unlink()
+    write_video(videos / "b.mp4", seconds=2, seed=5)
+    estimated, report = index.reprocess(fps=2, dry_run=True), index.reprocess(fps=2)
+    assert (report.switched, estimated.estimate.frames) == (False, report.frames_encoded)
+    index.remove("single")
+    assert counts(index.reprocess(fps=2)) == {"unchanged": 3}
+    assert searchable(index) == ["a.mp4", "b.mp4", "c.mp4"]
+
+
+def test_a_new_method_tries_an_edit_that_was_too_long_again(tmp_path, monkeypatch):
+    index, file = reelseek.Index(tmp_path / "index"), tmp_path / "a.npy"
+    np.save(file, scenes(0, 20))
+    index.add(features=file, method="authors-charades")
+    np.save(file, scenes(1, 900))
+    monkeypatch.setattr(graph, "MAX_NODES", 800)
+    assert "too long" in index.reprocess().failures[0].reason
+    assert index.reprocess(method="frame-max").switched
+    assert (index.status().frames, index.status().failed) == (900, 0)

@@ -83,3 +83,11 @@ def test_a_damaged_index_of_format_1_is_repaired(tmp_path):
         file.write_bytes(b"")
     assert len(index.verify(repair=True).videos) == 7
     assert_answers(index, then)
+
+
+def test_an_index_of_format_1_that_has_lost_its_frames_is_repaired(tmp_path):
+    index, _ = unpack(ARCHIVES[0].with_name("format-1.zip"), tmp_path / "index")
+    videos = index.status().videos
+    shutil.rmtree(index.path / "frames.lance")
+    assert [video.searchable for video in index.verify(repair=True).videos] == [False] * videos
+    assert (index.status().videos, index.verify().sound) == (0, True)

@@ -163,3 +163,14 @@ def test_a_release_that_lacks_the_track_says_to_upgrade(index, monkeypatch):
         reelseek.Index(index.path).search("red")
     with pytest.raises(reelseek.UsageError, match="no track 'colour'; the tracks are picture"):
         index.reprocess(with_tracks="colour")
+
+
+def test_its_rebuild_does_not_switch_to_an_unfinished_one_of_the_picture(index, videos, tmp_path):
+    index.add(single := write_video(tmp_path / "single.mp4", seconds=2, seed=9))
+    single.unlink()
+    before = index.search("red")
+    assert index.reprocess(fps=2, with_tracks="colour").switched is False
+    assert index.reprocess().switched  # the colours, back to the index's rate
+    status = index.status()
+    assert (status.fps, "fps 2" in status.rebuilding, index.verify().sound) == (1, True, True)
+    assert index.search("red", in_tracks="picture") == before

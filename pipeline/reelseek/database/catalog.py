@@ -25,7 +25,8 @@ class Catalog:
     """Holds the rows by URI, and counts those that use each content."""
 
     def __init__(self, videos: TableWriter, former: TableWriter) -> None:
-        self.tables, self._videos, self._former = (videos, former), _RowTable(videos), _RowTable(former)
+        self.tables = (videos, former)
+        self._videos, self._former = _RowTable(videos), _RowTable(former)
         self.rows, self.former = self._videos.rows, self._former.rows
         self._users = Counter(row.video_key for rows in (self.rows, self.former) for row in rows.values())
         self._doubtful: set[int] = set()  # keys that may have no row by the next commit

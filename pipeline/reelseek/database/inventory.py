@@ -40,7 +40,8 @@ def fragment_files(table: str, fragment: Any, has_copy: bool = False) -> list[In
     ]
     if stored.deletion_file:
         path = stored.deletion_file.path(number)
-        files.append(IndexFile(f"{table}.lance/{path}", ARROW_MAGIC * path.endswith(".arrow"), fragment=number))
+        ending = ARROW_MAGIC if path.endswith(".arrow") else b""
+        files.append(IndexFile(f"{table}.lance/{path}", ending, fragment=number))
     return files
 
 

@@ -1,4 +1,4 @@
-"""One writer at a time, and never a wait for one that is known to be dead."""
+"""Let one writer in at a time, and never wait for one that is known to be dead."""
 
 import json
 import os
@@ -39,7 +39,7 @@ def _busy(folder: object, name: str) -> IndexBusyError:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[Callable[[], None]]:
-    """The operating system holds the lock, so it ends with its process and no sooner."""
+    """Hold a lock of the operating system's, which ends with its process and no sooner."""
     folder.mkdir(parents=True, exist_ok=True)
     lock, holder = FileLock(folder / "_writer.lock"), folder / "_writer.txt"
     try:
@@ -55,7 +55,7 @@ def _locked(folder: Path) -> Iterator[Callable[[], None]]:
 
 
 class _ObjectLease:
-    """The highest numbered note holds it. One that stops changing has expired, so no two clocks are compared."""
+    """Gives the lease to the highest numbered object. It expires if it stops changing, so no clocks are compared."""
 
     def __init__(self, folder: str) -> None:
         self._folder, self._notes = folder, f"{folder}/_lease"
@@ -114,7 +114,7 @@ def _sign_of_life(token: str) -> Path:
 
 
 def _died_here(token: str) -> bool:
-    """A holder on this machine keeps a file locked. If that is there and free, the holder is gone."""
+    """Tell whether the holder ran on this machine and is gone: the file that it kept locked is there and free."""
     with suppress(Timeout, OSError):
         if _sign_of_life(token).exists():
             with FileLock(_sign_of_life(token), timeout=0):

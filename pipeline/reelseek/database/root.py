@@ -116,7 +116,9 @@ def load_stored(stored: dict[str, Any], kind: type[Stored]) -> Stored:
 
 
 def _refuse_unknown(stored: Any, known: Any) -> None:
-    for name, value in stored.items() if isinstance(stored, dict) else ():
+    if not isinstance(stored, dict):
+        return
+    for name, value in stored.items():
         if name not in known:
             raise NewerIndexError(f"the field '{name}'")
         _refuse_unknown(value, known[name])
@@ -132,7 +134,8 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         versions = {role: table["version"] for role, table in tables.items()}
         return {"picture": {"settings": settings, "names": names, "versions": versions, "files": banks}}
 
-    roles, videos, staged = ("frames", "graphs", "moments"), stored["tables"].pop(VIDEOS, None), stored["staged"]
+    roles = ("frames", "graphs", "moments")
+    videos, staged = stored["tables"].pop(VIDEOS, None), stored["staged"]
     stored["catalog"] = {VIDEOS: videos["version"]} if videos else {}
     stored["tracks"] = picture(stored, {role: role for role in roles})
     stored["staged"] = picture(staged, {role: role + staged["suffix"] for role in roles}) if staged else {}

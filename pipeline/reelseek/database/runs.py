@@ -1,4 +1,4 @@
-"""Each run's record: one small file, rewritten as the run goes."""
+"""Keep each run's record as one small file, which is rewritten as the run goes."""
 
 import json
 import uuid
@@ -90,7 +90,7 @@ def erase_names(folder: str, uris: set[str]) -> None:
 
 
 def make_room(folder: str) -> None:
-    """For the holder of the lease, before its first record: no other run can still be going."""
+    """Drop the oldest records, and mark unfinished runs as killed. Only the holder of the lease may call it."""
     for name in names_in(f"{folder}/{RUNS}")[: 1 - RUNS_KEPT]:
         delete_object(f"{folder}/{RUNS}/{name}")
     for record in read_runs(folder):

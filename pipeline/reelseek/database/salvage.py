@@ -42,9 +42,8 @@ class Survey:
             raise ReelseekError(f"no root of the index at {self.folder} can be read; restore it from a backup")
         self.went_back = root.number != int(names[-1][:-5])
         waiting = {table.name for table in root.all_tables() if not self._open(table)}
-        for older in roots if waiting and self.restore else ():
-            if not (waiting := waiting - {t.name for t in older.all_tables() if t.name in waiting and self._open(t)}):
-                break
+        while self.restore and waiting and (older := next(roots, None)):
+            waiting -= {table.name for table in older.all_tables() if table.name in waiting and self._open(table)}
         self.went_back |= any(self.datasets[n].version != v for n, v in root.catalog.items() if n in self.datasets)
         for name in self.datasets:
             self._check_table(name)
@@ -57,12 +56,15 @@ class Survey:
         fragments = self.datasets[table].get_fragments() if table in self.datasets else []
         return [fragment for fragment in fragments if fragment.fragment_id not in self.bad_fragments[table]]
 
+    def has_lost_rows(self, table: str) -> bool:
+        return table not in self.datasets or bool(self.bad_fragments[table])
+
     def _read_root(self, path: str) -> Root | None:
-        for place in (path, copy_path(path)):
+        for candidate in (path, copy_path(path)):
             with suppress(DamagedIndexError, FileNotFoundError):
-                root = read_root(f"{self.folder}/{place}")
-                if place != path and self.restore:
-                    copy_object(f"{self.folder}/{place}", f"{self.folder}/{path}")
+                root = read_root(f"{self.folder}/{candidate}")
+                if candidate != path and self.restore:
+                    copy_object(f"{self.folder}/{candidate}", f"{self.folder}/{path}")
                 return root
             self.flaws.setdefault(path, "it is missing or cannot be read")
         return None
@@ -117,7 +119,8 @@ class Survey:
         return replace(root, catalog=catalog, tracks=sound(root.tracks), staged=sound(root.staged))
 
     def _drop(self, name: str, check_lease: Callable[[], None]) -> int:
-        (table := TableWriter(self.folder, name, self.datasets[name].version, check_lease)).discard_unpublished()
+        table = TableWriter(self.folder, name, self.datasets[name].version, check_lease)
+        table.discard_unpublished()
         drop_segments(table, self.bad_segments[name])
         if numbers := self.bad_fragments[name]:
             table.commit(lance.LanceOperation.Delete([], sorted(numbers), "damaged"))

@@ -70,6 +70,9 @@ class TableWriter:
         self.name, self.folder, self._check_lease = name, folder, check_lease
         self.dataset = None if version is None else open_table(folder, TableVersion(name, version))
 
+    def fragments(self) -> list[lance.LanceFragment]:
+        return [] if self.dataset is None else self.dataset.get_fragments()
+
     def discard_unpublished(self) -> None:
         """Make the version that the root names the table's latest again."""
         if self.dataset is not None and self.dataset.latest_version != self.dataset.version:

@@ -39,7 +39,8 @@ class TrackWriter:
     """Holds one track's changes until the next commit."""
 
     def __init__(self, folder: str, name: str, record: TrackRecord, check_lease: Callable[[], None]) -> None:
-        self.settings, self.files, self.states_role = record.settings, record.files, name + STATES_SUFFIX
+        self.settings, self.files = record.settings, record.files
+        self.states_role = name + STATES_SUFFIX
         self.tables = {
             role: TableWriter(folder, table, record.versions.get(role), check_lease)
             for role, table in record.names.items()
@@ -90,9 +91,10 @@ class TrackWriter:
             if keys and (table := self.tables[role]).dataset is not None:
                 table.change(methodcaller("delete", key_filter(keys)))
         for role, added in self._added.items():
-            table, rows = self.tables[role], [part for part in added if isinstance(part, pa.Table)]
+            table = self.tables[role]
             fragments = [part for part in added if not isinstance(part, pa.Table)]
-            fragments += [table.write_fragment(pa.concat_tables(rows))] if rows else []
+            if rows := [part for part in added if isinstance(part, pa.Table)]:
+                fragments.append(table.write_fragment(pa.concat_tables(rows)))
             table.append(fragments, self._schemas[role])
         self._added.clear()
         self._discarded.clear()

@@ -29,7 +29,7 @@ WORTH_MERGING = 16  # small fragments in a row
 def compact(table: TableWriter, frozen: Collection[int] = ()) -> None:
     """Merge runs of small fragments, and rewrite those that have lost many rows."""
     chosen = []
-    for group in _groups(table.dataset.get_fragments(), frozen) if table.dataset is not None else ():
+    for group in _groups(table.fragments(), frozen):
         rows, deleted = sum(f.physical_rows for f in group), sum(f.num_deletions for f in group)
         nearly_full = len(group) > 2 and sum(map(_size, group)) > SHARD_BYTES / 2
         if not (nearly_full or deleted > WORTH_PURGING * rows):
@@ -74,7 +74,7 @@ def _size(fragment: Any) -> int:
 
 
 def _groups(fragments: list[Any], frozen: Collection[int]) -> Iterator[list[Any]]:
-    """Runs of neighbours that together fit a shard. A fragment over half that size is left on its own."""
+    """Yield runs of neighbours that together fit a shard. A fragment over half that size is left on its own."""
     group: list[Any] = []
     size = 0
     for fragment in fragments:
@@ -123,7 +123,10 @@ def _read_unless_damaged(file: str) -> Root | None:
 
 
 def _delete_versions(folder: str, table: TableVersion, before: int, everything: bool) -> None:
-    """In an object store, a writer that has lost its lease may get here, so uncommitted files are spared for a week."""
+    """Delete a table's versions before this one.
+
+    In an object store, a writer that has lost its lease may get here, so uncommitted files are spared for a week.
+    """
     versions = [version for version in stored_versions(folder, table.name) if version < before]
     if not versions:
         return

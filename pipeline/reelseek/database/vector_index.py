@@ -41,10 +41,12 @@ def _stored_segments(dataset: lance.LanceDataset) -> list[Any]:
     return [segment for index in dataset.describe_indices() if index.name == NAME for segment in index.segments]
 
 
-def read_segments(dataset: lance.LanceDataset) -> list[Segment]:
+def read_segments(dataset: lance.LanceDataset | None) -> list[Segment]:
     """List the segments, oldest first."""
-    stored = _stored_segments(dataset)
-    fragments, segments = {f.fragment_id: f for f in dataset.get_fragments()} if stored else {}, []
+    if dataset is None or not (stored := _stored_segments(dataset)):
+        return []
+    fragments = {fragment.fragment_id: fragment for fragment in dataset.get_fragments()}
+    segments = []
     for segment in sorted(stored, key=lambda segment: segment.dataset_version_at_last_update):
         own = [fragments[number] for number in segment.fragment_ids if number in fragments]
         rows, deleted = sum(f.physical_rows for f in own), sum(f.num_deletions for f in own)
@@ -63,9 +65,9 @@ def nearest_moments(
     return found["_rowid"].to_numpy().astype(np.int64), 1 - found["_distance"].to_numpy()
 
 
-def covered(dataset: lance.LanceDataset | None) -> set[int]:
-    """Return the shards that the index covers. Merging one would make Lance rewrite its whole segment."""
-    return {n for segment in read_segments(dataset) for n in segment.shards} if dataset is not None else set()
+def covered(segments: Iterable[Segment]) -> set[int]:
+    """Return the shards that the segments cover. Merging one would make Lance rewrite its whole segment."""
+    return {number for segment in segments for number in segment.shards}
 
 
 def release_shards(table: TableWriter) -> None:
@@ -97,7 +99,7 @@ def extend(table: TableWriter, run_tasks: Map, publish: Callable[[], None], prog
         return
     if dataset.schema.field("vector").type.list_size % 8:  # RaBitQ packs a vector's bits in bytes
         return
-    done = covered(dataset)
+    done = covered(read_segments(dataset))
     waiting = {f.fragment_id: f.physical_rows for f in dataset.get_fragments() if f.fragment_id not in done}
     if sum(waiting.values()) >= (NEW_SEGMENT_FROM if done else INDEX_FROM):
         progress("Building the vector index", 0, None)

@@ -1,4 +1,4 @@
-"""The `videos` table: one row per file, followed by the user's own columns."""
+"""Define the `videos` table: one row per file, followed by the user's own columns."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -61,12 +61,18 @@ class VideoRow:
     metadata: dict[str, Any] = field(default_factory=dict)  # only values that are not null
 
     @property
+    def key(self) -> int:
+        """Return the `video_key` of a row that is known to have one."""
+        assert self.video_key is not None
+        return self.video_key
+
+    @property
     def stamp(self) -> tuple[int | None, int | None, str | None]:
         return self.file_size, self.file_mtime_ns, self.file_etag
 
     @property
     def home_uri(self) -> str:
-        """The file's own URI, also for a row that has been set aside."""
+        """Return the file's own URI, also for a row that has been set aside."""
         return home_uri(self.uri, self.fingerprint)
 
     @property
@@ -103,7 +109,7 @@ def read_videos(dataset: lance.LanceDataset | lance.LanceFragment | None) -> pa.
 
 
 def schema_for(rows: Iterable[VideoRow], known: pa.Schema = VIDEO_SCHEMA) -> pa.Schema:
-    """`known`, widened to hold the rows. A column whose values disagree in type becomes text."""
+    """Widen `known` to hold the rows. A column whose values disagree in type becomes text."""
     kinds = {name: {known.field(name).type} for name in known.names[len(BUILT_IN) :]}
     for row in rows:
         for name, value in row.metadata.items():

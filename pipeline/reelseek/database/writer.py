@@ -48,9 +48,11 @@ class Writer:
 
         With no lease, it takes changes and writes none of them, as a dry run needs.
         """
-        self.folder, self._check_lease, self.is_dry = folder, check_lease or (lambda: None), check_lease is None
+        self.folder, self.is_dry = folder, check_lease is None
+        self._check_lease = check_lease or (lambda: None)
         self.root = root = repaired or latest_root(folder) or Root()
-        self.sources, self._next_key, self._broken = dict(root.sources), root.next_key, False
+        self.sources, self._next_key = dict(root.sources), root.next_key
+        self._broken = False
         files = root_inventory(folder, root) if repaired else check_files(folder, root)
         # Format 1 made no copies, and a repair makes them again. Neither reads the files of vectors once more.
         self._must_publish = repaired is not None or root.format_version < FORMAT_VERSION
@@ -60,8 +62,9 @@ class Writer:
         self.catalog = Catalog(*(self.open_table(name, root.catalog.get(name)) for name in (VIDEOS, FORMER)))
         self.tracks = {name: self._open(name, record) for name, record in root.tracks.items()}
         self.staged = {name: self._open(name, record) for name, record in root.staged.items()}
-        for table in () if self.is_dry else self._tables():
-            table.discard_unpublished()
+        if not self.is_dry:
+            for table in self._tables():
+                table.discard_unpublished()
 
     @property
     def exists(self) -> bool:
@@ -78,15 +81,17 @@ class Writer:
         """Give a track empty tables: its own, or with `staged` those of a rebuild, beside the ones that it has."""
         suffix = f"-{self.root.number + 1}" if staged else ""
         names = {role: role + suffix for role in (*roles, name + STATES_SUFFIX)}
-        (self.staged if staged else self.tracks)[name] = track = self._open(name, TrackRecord(settings, names))
-        return track
+        tracks = self.staged if staged else self.tracks
+        tracks[name] = self._open(name, TrackRecord(settings, names))
+        return tracks[name]
 
-    def switch(self) -> None:
-        """Put the staged tables in the place of the live ones, from the next commit on."""
-        for name, staged in self.staged.items():
+    def switch(self, names: Iterable[str]) -> None:
+        """Replace these tracks' live tables with their staged ones, from the next commit on."""
+        for name in names:
+            staged = self.staged.pop(name)
             self.catalog.doubt(staged.states)
             staged.tables = self.tracks[name].tables | staged.tables
-        self.tracks, self.staged = self.tracks | self.staged, {}
+            self.tracks[name] = staged
 
     def commit(self, erase: bool = False) -> None:
         """Publish the changes, if there are any. With `erase`, the new versions' files hold no deleted row."""
@@ -101,8 +106,9 @@ class Writer:
                 track.discard(unused)
                 track.flush()
             self.catalog.flush()
-            for table in self._tables() if erase else ():
-                upkeep.erase_deleted_rows(table)
+            if erase:
+                for table in self._tables():
+                    upkeep.erase_deleted_rows(table)
             if (root := self._current()) != self.root or self._must_publish:
                 self._publish(root)
 
@@ -119,7 +125,7 @@ class Writer:
             live = [*self.catalog.tables, *(t for track in self.tracks.values() for t in track.tables.values())]
             for table in live:
                 vector_index.release_shards(table)
-                upkeep.compact(table, vector_index.covered(table.dataset))
+                upkeep.compact(table, vector_index.covered(vector_index.read_segments(table.dataset)))
             self.commit()
             self._check_lease()
             upkeep.expire(self.folder, everything=purge)
@@ -167,7 +173,8 @@ class Writer:
         self._check_lease()
         files = root_inventory(self.folder, root, skipped=[] if self._must_publish else self.root.all_tables())
         protect(self.folder, [file for file in files if file.path not in self._protected])
-        root = replace(root, number=root.number + 1, committed_at=time.time(), next_key=self._next_key)
-        publish_root(self.folder, root := replace(root, format_version=FORMAT_VERSION))
+        root = replace(root, format_version=FORMAT_VERSION, number=root.number + 1)
+        root = replace(root, committed_at=time.time(), next_key=self._next_key)
+        publish_root(self.folder, root)
         self.root, self._must_publish = root, False
         self._protected.update(file.path for file in files)

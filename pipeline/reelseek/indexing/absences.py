@@ -79,7 +79,7 @@ class Drives:
     """
 
     def __init__(self, rows: Iterable[VideoRow], absent: set[str], changed: dict[str, Entry]) -> None:
-        """`rows` are those that the scan covered, less any that moved to another source. The rest are by URI."""
+        """Tally the rows that the scan covered, less any that moved to another source. The others are by URI."""
         self._groups: dict[tuple[str, datetime | None], _Tally] = defaultdict(_Tally)
         for row in rows:
             if not row.has_or_awaits_content:

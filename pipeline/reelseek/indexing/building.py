@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -51,29 +51,57 @@ def read_features(fps: float, entries: Sequence[Entry]) -> Iterator[EncodedVideo
 
 def read_stored(track: Track, stored: StoredTrack, videos: Sequence[EncodedVideo]) -> Iterator[EncodedVideo]:
     """Give videos the frames that the track has stored for them."""
-    by_key = {video.entry.video_key or 0: video for video in videos}
+    by_key = {video.entry.key: video for video in videos}
     for key, times_s, vectors in track.stored_frames(stored, list(by_key)):
         yield replace(by_key[key], times_s=times_s, vectors=(vectors,))
 
 
 def without_frames(entry: Entry, row: VideoRow) -> EncodedVideo:
     """Describe a video that needs no decoding, from what the index knows of it."""
-    measured = {"width": row.width, "height": row.height, "recorded_at": row.recorded_at}
-    decoded = DecodeResult(fingerprint=row.fingerprint, duration_s=row.duration_s or 0.0, **measured)  # type: ignore[arg-type]
+    decoded = DecodeResult(
+        fingerprint=row.fingerprint,
+        duration_s=row.duration_s or 0.0,
+        width=row.width,
+        height=row.height,
+        recorded_at=row.recorded_at,
+    )
     return EncodedVideo(entry, decoded, NO_FRAMES, ())
+
+
+class BuiltVideo(NamedTuple):
+    entry: Entry
+    states: list[State]  # one for each of the worker's tracks
+
+
+class TablePart(NamedTuple):
+    """Holds some whole videos' rows for one table, or the fragment that the worker has written them to."""
+
+    track: int  # its position among the worker's
+    role: str
+    schema: pa.Schema
+    rows: pa.Table | Fragment
+
+
+class _Result(NamedTuple):
+    """Holds what one track made of one video."""
+
+    state: State
+    rows: Rows | None
 
 
 @dataclass
 class Built:
-    """Holds a batch's results. Tracks are known by their position among the worker's."""
+    """Holds a batch's results."""
 
-    states: list[tuple[Entry, list[State]]] = field(default_factory=list)
-    rows: list[tuple[int, str, pa.Schema, pa.Table | Fragment]] = field(default_factory=list)  # with their role
+    videos: list[BuiltVideo] = field(default_factory=list)
+    parts: list[TablePart] = field(default_factory=list)
     complaints: dict[str, str] = field(default_factory=dict)  # about files that this worker could not open
 
 
 @dataclass
 class BuildWorker:
+    """Runs every track's builder on each video of a batch, for an executor."""
+
     tracks: list[tuple[Track, StoredTrack]]  # each writes the tables that its record names
     read: Reader
     probe_path: str | None = None  # a file of this run's, by which a worker elsewhere tells that it sees the index
@@ -83,69 +111,89 @@ class BuildWorker:
         if self.probe_path:
             check_index(self.tracks[0][1].folder, self.probe_path)
         self._builders = [track.builder({} if self.is_trial else stored.read_files()) for track, stored in self.tracks]
-        encoding = [track.encoder() is not None for track, _ in self.tracks]
-        self._encoders = [sum(encoding[:position]) if has else None for position, has in enumerate(encoding)]
+        encoding = [position for position, (track, _) in enumerate(self.tracks) if track.encoder()]
+        self._encoders = {position: number for number, position in enumerate(encoding)}  # into a video's `vectors`
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what `load` made, which each process makes for itself."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def run(self, batch: Sequence[Any]) -> Built:
-        built, held, frames, failed = Built(), list[list[tuple[State, Rows | None]]](), 0, []
+        built, failed = Built(), []
+        held: list[list[_Result]] = []  # by video, and then by track
+        held_frames = 0
         for video in self.read(batch):
-            held.append([self._build(position, video) for position in range(len(self.tracks))])
-            built.states.append((video.entry, [state for state, _ in held[-1]]))
-            failed += [(video.entry, video.decoded)] if video.decoded.failure else []
-            if (frames := frames + len(video.times_s)) >= FRAGMENT_FRAMES:
-                built.rows += self._tables(held, write=True)
-                held, frames = [], 0
-        built.rows += self._tables(held, write=frames >= RETURNED_FRAMES)
+            results = [self._build(position, video) for position in range(len(self.tracks))]
+            built.videos.append(BuiltVideo(video.entry, [result.state for result in results]))
+            if video.decoded.failure:
+                failed.append((video.entry, video.decoded))
+            held.append(results)
+            held_frames += len(video.times_s)
+            if held_frames >= FRAGMENT_FRAMES:
+                built.parts += self._parts(held, write=True)
+                held, held_frames = [], 0
+        built.parts += self._parts(held, write=held_frames >= RETURNED_FRAMES)
         built.complaints = unseen(failed)
         return built
 
     def give_up(self, item: Entry | EncodedVideo, reason: str) -> Built:
         entry = item if isinstance(item, Entry) else item.entry
-        state = State(entry.video_key or 0, failure_kind="resources", failure_reason=reason)
-        return Built([(entry, [state] * len(self.tracks))])
+        state = State(entry.key, failure_kind="resources", failure_reason=reason)
+        return Built([BuiltVideo(entry, [state] * len(self.tracks))])
 
-    def _build(self, position: int, video: EncodedVideo) -> tuple[State, Rows | None]:
-        (track, _), decoded, encoder = self.tracks[position], video.decoded, self._encoders[position]
-        duration_s = max(decoded.duration_s, float(video.times_s[-1]) + 0.001 if len(video.times_s) else 0.0)
-        state = State(video.entry.video_key or 0, decoded.fingerprint, track.input_stamp(video.entry.path))
-        state.failure_kind, state.failure_reason, state.duration_s = decoded.failure_kind, decoded.failure, duration_s
-        state.width, state.height, state.recorded_at = decoded.width, decoded.height, decoded.recorded_at
+    def _build(self, position: int, video: EncodedVideo) -> _Result:
+        track, _ = self.tracks[position]
+        decoded, encoder = video.decoded, self._encoders.get(position)
+        duration_s = decoded.duration_s
+        if len(video.times_s):
+            duration_s = max(duration_s, float(video.times_s[-1]) + 0.001)
+        state = State(
+            video_key=video.entry.key,
+            fingerprint=decoded.fingerprint,
+            input_stamp=track.input_stamp(video.entry.path),
+            failure_kind=decoded.failure_kind,
+            failure_reason=decoded.failure,
+            duration_s=duration_s,
+            width=decoded.width,
+            height=decoded.height,
+            recorded_at=decoded.recorded_at,
+        )
+
+        def failed(kind: FailureKind, reason: str) -> _Result:
+            return _Result(replace(state, failure_kind=kind, failure_reason=reason), None)
+
         if not len(video.times_s) and (decoded.failure or encoder is not None):
-            state.failure_kind = decoded.failure_kind or "content"
-            state.failure_reason = decoded.failure or "no frame of it could be decoded"
-            return state, None
+            return failed(decoded.failure_kind or "content", decoded.failure or "no frame of it could be decoded")
         times_s, vectors = (NO_FRAMES, NO_FRAMES) if encoder is None else (video.times_s, video.vectors[encoder])
         try:
             rows = self._builders[position](TrackInput(video.entry.path, duration_s, times_s, vectors))
         except BadVideoError as error:
-            state.failure_kind, state.failure_reason = error.kind, str(error)
+            return failed(error.kind, str(error))
         except MemoryError:
-            state.failure_kind, state.failure_reason = "resources", "not enough memory to index it"
-        else:
-            state.frame_count, state.row_counts = len(times_s), {role: len(cols[0]) for role, cols in rows.items()}
-            return state, rows
-        return state, None
+            return failed("resources", "not enough memory to index it")
+        state.frame_count = len(times_s)
+        state.row_counts = {role: len(columns[0]) for role, columns in rows.items()}
+        return _Result(state, rows)
 
-    def _tables(
-        self, videos: list[list[tuple[State, Rows | None]]], write: bool
-    ) -> Iterator[tuple[int, str, pa.Schema, pa.Table | Fragment]]:
+    def _parts(self, videos: list[list[_Result]], write: bool) -> Iterator[TablePart]:
         """Make one table or fragment for each role, so that no video is split."""
         for position, results in enumerate(zip(*videos, strict=True)):
-            (track, stored), made = self.tracks[position], {state.video_key: rows for state, rows in results if rows}
-            # The primary track's failures are kept with the file's row, since they leave no content to hang them on.
-            states = [state for state, rows in results if rows or track.name != PRIMARY.name]
-            tables = {track.name + STATES_SUFFIX: states_table(states)} if states else {}
-            for role, schema in track.schemas().items() if made else ():
-                if role in stored.record.names:
-                    tables[role] = to_table({key: rows[role] for key, rows in made.items()}, schema)
-            for role, table in tables.items():
-                if len(table) and write and not self.is_trial:
+            track, stored = self.tracks[position]
+            for role, table in _to_tables(track, stored, results).items():
+                rows = table
+                if write and not self.is_trial:
                     with writing(stored.folder):
-                        fragment = write_fragment(stored.folder, stored.record.names[role], table)
-                    yield position, role, table.schema, fragment
-                elif len(table):
-                    yield position, role, table.schema, table
+                        rows = write_fragment(stored.folder, stored.record.names[role], table)
+                yield TablePart(position, role, table.schema, rows)
+
+
+def _to_tables(track: Track, stored: StoredTrack, results: Sequence[_Result]) -> dict[str, pa.Table]:
+    """Join one track's results into a table for each role that it is to write, and that has rows."""
+    # The primary track's failures are kept with the file's row, since they leave no content that could have a state.
+    states = [state for state, rows in results if rows or track.name != PRIMARY.name]
+    tables = {track.name + STATES_SUFFIX: states_table(states)}
+    if made := {state.video_key: rows for state, rows in results if rows}:
+        for role, schema in track.schemas().items():
+            if role in stored.record.names:
+                tables[role] = to_table({key: rows[role] for key, rows in made.items()}, schema)
+    return {role: table for role, table in tables.items() if len(table)}

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,27 +23,39 @@ TRIAL_S = 4.0  # of each sampled video
 ROW_BYTES = 600
 
 
+class _EncoderTrial(NamedTuple):
+    loading_s: float
+    frame_s: float
+    on_cpu: bool
+    vectors: Floats  # of one batch
+
+
 def estimate(work: Pass, progress: Progress) -> Estimate:
     if not work.items:
         return Estimate(0, 0.0, 0)
-    (worker := work.worker(is_trial=True)).load()
+    worker = work.worker(is_trial=True)
+    worker.load()
     entries = [item if isinstance(item, Entry) else item.entry for item in work.items]
-    sample, frames, time_s, size = _sample(entries), 0.0, 0.0, 0.0
+    sample = _sample(entries)
+    frames = time_s = size = 0.0
     if work.sampling:
         frames, time_s, trial = _try_decoding([(entries[n], weight) for n, weight in sample], work.sampling, progress)
-        size = frames * _bytes(worker.run([trial])) / len(trial.times_s) if trial else 0.0
+        if trial:
+            size = frames * _bytes(worker.run([trial])) / len(trial.times_s)
     else:
         worker.run(work.items[:1])  # only warms up
         for number, stands_for in sample:
-            began, built = time.perf_counter(), worker.run([work.items[number]])
+            began = time.perf_counter()
+            built = worker.run([work.items[number]])
             time_s += stands_for * (time.perf_counter() - began)
-            frames += 0 if work.contents else stands_for * built.states[0][1][0].frame_count
             size += stands_for * _bytes(built)
+            if not work.contents:  # stored frames are not counted again
+                frames += stands_for * built.videos[0].states[0].frame_count
     return Estimate(round(frames), round(time_s, 3), round(size + ROW_BYTES * len(entries)))
 
 
 def _bytes(built: Built) -> int:
-    return sum(table.nbytes for *_, table in built.rows)
+    return sum(part.rows.nbytes for part in built.parts)
 
 
 def _sample(entries: list[Entry]) -> list[tuple[int, float]]:
@@ -52,16 +65,17 @@ def _sample(entries: list[Entry]) -> list[tuple[int, float]]:
     chances = np.sqrt([entry.size or 1 for entry in entries])
     order, step = np.argsort(chances), chances.sum() / SAMPLE_FILES
     picks = order[np.searchsorted(chances[order].cumsum(), step * (np.arange(SAMPLE_FILES) + 0.5))]
-    return [
-        (pick, count * step / chances[pick]) for pick, count in zip(*np.unique(picks, return_counts=True), strict=True)
-    ]
+    numbers, counts = np.unique(picks, return_counts=True)
+    return list(zip(numbers, counts * step / chances[numbers], strict=True))
 
 
 def _try_decoding(
     sample: list[tuple[Entry, float]], sampling: Sampling, progress: Progress
 ) -> tuple[float, float, EncodedVideo | None]:
     """Return the frames and the time of the whole pass, and one batch of encoded frames as a video."""
-    framings, frames, decoding_s, chunk = tuple(e.framing() for e in sampling.encoders), 0.0, 0.0, None
+    framings = tuple(encoder.framing() for encoder in sampling.encoders)
+    frames = decoding_s = 0.0
+    chunk = None
     with Decoder() as decoder:
         for position, (entry, stands_for) in enumerate(sample):
             progress("Sampling", position, len(sample))
@@ -75,15 +89,17 @@ def _try_decoding(
                 decoding_s += stands_for * message.cpu_s * max(duration_s / TRIAL_S, 1) / usable_cores()
     if chunk is None:
         return 0.0, 0.0, None
-    loading_s, frame_s, on_cpu, vectors = zip(*map(_try_encoding, sampling.encoders, chunk.pixels), strict=True)
-    encoding_s, count = frames * sum(frame_s), min(map(len, vectors))
-    time_s = sum(loading_s) + (encoding_s + decoding_s if all(on_cpu) else max(encoding_s, decoding_s))
-    times_s, vectors = np.arange(count) / sampling.fps, tuple(some[:count] for some in vectors)
-    return frames, float(time_s), EncodedVideo(sample[0][0], DecodeResult(), times_s, vectors)
+    trials = list(map(_try_encoding, sampling.encoders, chunk.pixels))
+    encoding_s = frames * sum(trial.frame_s for trial in trials)
+    shares_cores = all(trial.on_cpu for trial in trials)  # a GPU encodes while the cores decode
+    working_s = encoding_s + decoding_s if shares_cores else max(encoding_s, decoding_s)
+    time_s = sum(trial.loading_s for trial in trials) + working_s
+    count = min(len(trial.vectors) for trial in trials)
+    vectors = tuple(trial.vectors[:count] for trial in trials)
+    return frames, float(time_s), EncodedVideo(sample[0][0], DecodeResult(), np.arange(count) / sampling.fps, vectors)
 
 
-def _try_encoding(unloaded: FrameEncoder, pictures: Pixels) -> tuple[float, float, bool, Floats]:
-    """Return the time to load an encoder, its time for a frame, whether it runs on the CPU, and a batch's vectors."""
+def _try_encoding(unloaded: FrameEncoder, pictures: Pixels) -> _EncoderTrial:
     began = time.perf_counter()
     from reelseek.encoders.hardware import one_thread_per_call
 
@@ -94,4 +110,5 @@ def _try_encoding(unloaded: FrameEncoder, pictures: Pixels) -> tuple[float, floa
         ready = time.perf_counter()
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(encoder.encode, [batch] * 2 * threads))
-    return ready - began, (time.perf_counter() - ready) / (2 * threads * len(batch)), encoder.device == "cpu", vectors
+    frame_s = (time.perf_counter() - ready) / (2 * threads * len(batch))
+    return _EncoderTrial(ready - began, frame_s, encoder.device == "cpu", vectors)

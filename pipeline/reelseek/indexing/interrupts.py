@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """The event is set by the first interrupt. A second one is raised at once, which the index also survives."""
+    """Yield an event that the first interrupt sets. A second one is raised at once, which the index also survives."""
     asked = threading.Event()
 
     def defer(*_: object) -> None:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from reelseek.database.root import VIDEOS, load_stored
-from reelseek.database.states import STATE_SCHEMA, State, states_table
+from reelseek.database.states import STATE_SCHEMA, State, count_rows, states_table
 from reelseek.database.track_tables import TrackWriter
 from reelseek.database.videos import PARTIAL, VideoRow, from_table, read_videos
 from reelseek.database.writer import Writer, open_writer, writing
+from reelseek.errors import FailureKind
+from reelseek.indexing.rows import MEASURED
 from reelseek.tracks.columns import keyed
 from reelseek.tracks.picture.format_1 import Format1Reader
 from reelseek.tracks.picture.tables import FAMILIARITY
@@ -20,6 +22,7 @@ from reelseek.tracks.registry import settings_of
 
 @contextmanager
 def open_for_writing(folder: str, dry_run: bool = False) -> Iterator[Writer]:
+    """Open the index's writer, and migrate the index first if it has format 1."""
     with open_writer(folder, dry_run) as writer:
         if writer.root.format_version == 1:
             with writing(folder):
@@ -34,42 +37,48 @@ def migrate(writer: Writer) -> None:
     last_seen = datetime.fromtimestamp(writer.root.committed_at, UTC).replace(tzinfo=None)
     for row in list(catalog.rows.values()):
         if row.failure_reason:
-            too_long = row.failure_reason.startswith("too long for method")  # format 1 kept only the words
-            row = replace(row, failure_kind="read" if row.retry_next_run else "too_long" if too_long else "content")
+            row = replace(row, failure_kind=_failure_kind(row))
         catalog.put(replace(row, stamp_taken_at=last_seen))
-    track = _migrate_tables(writer, live, live, list(catalog.rows.values()))
+    _migrate_tables(writer, live, list(catalog.rows.values()))
     if staged := writer.staged.get(PictureTrack.name):
         progress = staged.tables.pop(VIDEOS, None)  # which has a row for each finished video
-        if load_stored(staged.settings, PictureTrack).has_frames_of(track):
+        if load_stored(staged.settings, PictureTrack).has_frames_of(load_stored(live.settings, PictureTrack)):
             del staged.tables["frames"]
-        _migrate_tables(writer, staged, live, from_table(read_videos(progress.dataset if progress else None)))
+        _migrate_tables(writer, staged, from_table(read_videos(progress.dataset if progress else None)))
+
+
+def _failure_kind(row: VideoRow) -> FailureKind:
+    """Tell a failure's kind from its words, which are all that format 1 kept."""
+    if row.retry_next_run:
+        return "read"
+    return "too_long" if str(row.failure_reason).startswith("too long for method") else "content"
 
 
 def format_1_states(rows: list[VideoRow], windows: Counter[int]) -> dict[int, State]:
     """Work out the picture's states from rows of videos, and from how many rows each has in `graphs`."""
     states = {}
     for row in (row for row in rows if row.video_key is not None):
-        state = states[row.video_key or 0] = State(row.video_key or 0, row.fingerprint, frame_count=row.frame_count)
-        state.duration_s, state.width, state.height = row.duration_s, row.width, row.height
-        state.recorded_at = row.recorded_at
-        state.row_counts = {"frames": 1, "graphs": windows[state.video_key] or 1, "moments": row.moment_count}
+        state = states[row.key] = State(**{name: getattr(row, name) for name in MEASURED})
+        state.row_counts = {"frames": 1, "graphs": max(windows[row.key], 1), "moments": row.moment_count}
         if row.index_state == PARTIAL:
             state.failure_kind, state.failure_reason = row.failure_kind or "content", row.failure_reason
     return states
 
 
-def _migrate_tables(writer: Writer, tables: TrackWriter, live: TrackWriter, rows: list[VideoRow]) -> PictureTrack:
+def _migrate_tables(writer: Writer, tables: TrackWriter, rows: list[VideoRow]) -> None:
+    """Migrate the picture's live tables, or those of its unfinished rebuild."""
     track, graphs = load_stored(tables.settings, PictureTrack), tables.tables["graphs"]
-    keys = [] if graphs.dataset is None else graphs.dataset.to_table(columns=["video_key"])["video_key"].to_pylist()
-    tables.settings, tables.states = settings_of(track), format_1_states(rows, Counter(keys))
-    tables.tables[tables.states_role] = writer.open_table(tables.states_role + graphs.name.removeprefix("graphs"))
+    tables.settings = settings_of(track)
+    tables.states = format_1_states(rows, count_rows(graphs.fragments()))
+    suffix = graphs.name.removeprefix("graphs")
+    tables.tables[tables.states_role] = writer.open_table(tables.states_role + suffix)
     if tables.states:
         tables.add(tables.states_role, STATE_SCHEMA, states_table(list(tables.states.values())))
     if graphs.dataset is None or writer.is_dry:
-        return track
+        return
     if FAMILIARITY not in graphs.dataset.schema.names or graphs.dataset.count_rows(f"{FAMILIARITY} IS NULL"):
-        with_frames = (tables if "frames" in tables.tables else live).stored
-        reader = Format1Reader(track, replace(with_frames, record=replace(with_frames.record, files=tables.files)))
-        filled = (reader.with_familiarity(fragment.to_table()) for fragment in graphs.dataset.get_fragments())
+        # A rebuild with a new method has its own bank, and reads the live frames.
+        stored = (tables if "frames" in tables.tables else writer.tracks[track.name]).stored
+        reader = Format1Reader(track, replace(stored, record=replace(stored.record, files=tables.files)))
+        filled = (reader.with_familiarity(fragment.to_table()) for fragment in graphs.fragments())
         graphs.overwrite(list(map(graphs.write_fragment, filled)), keyed(track.schemas()["graphs"]))
-    return track

@@ -21,24 +21,28 @@ def pair_by_content(entries: Iterable[Entry], rows: Sequence[VideoRow], reuse: b
     spell = mask if any(is_masked(row.uri) for row in rows) else str
     free = sorted(rows, key=lambda row: (row.index_state != REMOVED, row.missing_since is None, row.missing_since))
     known = {row.fingerprint for row in rows if row.fingerprint}
-    waiting, pairs = [entry for entry in entries if entry.fingerprint in known], dict[str, VideoRow]()
+    waiting = [entry for entry in entries if entry.fingerprint in known]
+    pairs: dict[str, VideoRow] = {}
 
     def ending(uri: str, parts: int) -> str:
         return "/".join(spell(uri).split("/")[-parts:]) if parts else ""
 
     for parts, by_time in ROUNDS:
+        if not waiting:
+            break
         alike = defaultdict(list)
-        for row in free if waiting else ():
+        for row in free:
             alike[row.fingerprint, ending(row.home_uri, parts), by_time and row.file_mtime_ns].append(row)
         for entry in waiting:
             if candidates := alike.get((entry.fingerprint, ending(entry.uri, parts), by_time and entry.mtime_ns)):
                 pairs[entry.uri] = candidates[-1] if reuse else candidates.pop()
-        waiting, free = [e for e in waiting if e.uri not in pairs], [row for some in alike.values() for row in some]
+        waiting = [entry for entry in waiting if entry.uri not in pairs]
+        free = [row for some in alike.values() for row in some]
     return pairs
 
 
 class FolderMoves:
-    """The folders that moved, as their files' moves show. They lead to the row of a file that also changed."""
+    """Infers from files' moves which folders moved. Those lead to the row of a file that also changed."""
 
     def __init__(self, moves: dict[str, VideoRow]) -> None:
         self._sources: dict[str, set[str]] = defaultdict(set)  # by the folder's new path

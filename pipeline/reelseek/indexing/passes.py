@@ -1,11 +1,12 @@
 """Plan which videos each track must be built for. The same passes are either run or estimated."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+from reelseek.database.catalog import Catalog
 from reelseek.database.states import State
 from reelseek.database.track_tables import StoredTrack, TrackWriter
 from reelseek.database.videos import INDEXED, VideoRow
@@ -36,7 +37,7 @@ class Target:
 
     def state_of(self, content: "Content") -> State | None:
         """Find what was made of a content. A rebuild knows an edited file, which has no key yet, by its bytes."""
-        state = self.tables.states.get(content.entry.video_key or 0)
+        state = self.tables.states.get(content.entry.key)
         if state is None and self.is_staged and not self.frames_from:
             return self._by_fingerprint.get(content.entry.fingerprint)
         return state
@@ -46,12 +47,13 @@ class Target:
         state = self.state_of(content)
         if state is None or state.row_counts is None or state.failure_kind in RETRIED_KINDS:
             return None
-        return None if state.failure_kind and content.is_edited and content.row.index_state == INDEXED else state
+        is_damaged_edit = state.failure_kind and content.is_edited
+        return None if is_damaged_edit and content.row.index_state == INDEXED else state
 
 
 @dataclass(eq=False)
 class Content:
-    """Stands for a stored video and its copies, which are built once."""
+    """Groups a stored video with its copies, so that it is built once."""
 
     entry: Entry  # a copy to read, with the key and fingerprint of what it holds now
     row: VideoRow  # that copy's
@@ -67,39 +69,43 @@ class Pass:
     items: list[Any]  # entries; or with `read_stored` or no reader, videos that have no frames yet
     read: Reader = iter
     sampling: Sampling | None = None  # if the entries are to be decoded
-    contents: dict[str, Content] = field(default_factory=dict)  # by the entry's URI; none for new videos
+    contents: dict[int, Content] = field(default_factory=dict)  # by the entry's key; none for new videos
 
     def worker(self, probe_path: str | None = None, is_trial: bool = False) -> BuildWorker:
         tracks = [(target.track, target.tables.stored) for target in self.targets]
         return BuildWorker(tracks, self.read, probe_path, is_trial)
 
 
-def list_contents(writer: Writer, listed: dict[str, Entry] | None, wanted: Callable[[VideoRow], bool]) -> list[Content]:
-    """Group the wanted rows by content. With `listed`, their files are to be read, and so are looked at."""
-    rows = [row for row in writer.catalog.rows.values() if row.video_key is not None and wanted(row)]
-    if listed is None:  # former videos' files are gone, but their frames are stored
-        former = {row.video_key: row for row in writer.catalog.former.values() if row.video_key is not None}
-        groups: dict[int, list[VideoRow]] = {key: [] for key, row in former.items() if wanted(row)}
-        for row in rows:
-            groups.setdefault(row.video_key or 0, []).append(row)
-        firsts = ((group[0] if group else former[key], group) for key, group in sorted(groups.items()))
-        return [Content(entry_of(row), row, group) for row, group in firsts]
+def contents_from_frames(catalog: Catalog) -> list[Content]:
+    """List every stored content, also those of former videos, in the order of the tables. No file is looked at."""
+    contents: dict[int, Content] = {}
+    for row in (row for row in catalog.rows.values() if row.video_key is not None):
+        contents.setdefault(row.key, Content(entry_of(row), row, [])).rows.append(row)
+    for row in (row for row in catalog.former.values() if row.video_key is not None):
+        contents.setdefault(row.key, Content(entry_of(row), row, []))
+    return [contents[key] for key in sorted(contents)]
+
+
+def contents_from_files(writer: Writer, rows: list[VideoRow], listed: Mapping[str, Entry]) -> list[Content]:
+    """Group stored rows by what their files hold now. An edited file is a content of its own, with a new key."""
     entries = {row.uri: listed.get(row.uri) or entry_of(row) for row in rows}
     list(stat_all(entry for uri, entry in entries.items() if uri not in listed))
     doubtful = {row.uri for row in rows if not entries[row.uri].problem and _may_differ(row, entries[row.uri])}
-    add_fingerprints([entries[uri] for uri in doubtful if uri not in listed or not entries[uri].fingerprint], silent)
-    contents: dict[object, Content] = {}
-    for row in sorted(rows, key=lambda row: bool(entries[row.uri].problem)):
+    add_fingerprints([entries[uri] for uri in doubtful if not entries[uri].fingerprint], silent)
+    contents: dict[int, Content] = {}
+    for row in sorted(rows, key=lambda row: bool(entries[row.uri].problem)):  # a readable copy comes first
         entry = entries[row.uri]
         if row.uri in doubtful and entry.fingerprint != row.fingerprint:
-            contents[row.uri] = Content(replace(entry, video_key=writer.new_key()), row, [row], is_edited=True)
+            entry = replace(entry, video_key=writer.new_key())
+            contents[entry.key] = Content(entry, row, [row], is_edited=True)
         else:
-            entry = replace(entry, video_key=row.video_key, fingerprint=row.fingerprint)
-            contents.setdefault(row.video_key, Content(entry, row, [])).rows.append(row)
+            entry = replace(entry, video_key=row.key, fingerprint=row.fingerprint)
+            contents.setdefault(row.key, Content(entry, row, [])).rows.append(row)
     return list(contents.values())
 
 
 def _may_differ(row: VideoRow, entry: Entry) -> bool:
+    """Tell whether the file may hold other content. After an edit that failed, the stamp is already the edit's."""
     return not has_stamp(row, entry) or (row.index_state == INDEXED and row.failure_reason is not None)
 
 
@@ -114,7 +120,7 @@ def passes_for(needs: Iterable[tuple[Content, Target]], primary: PrimaryTrack) -
     groups: dict[tuple[Target, ...], list[Content]] = defaultdict(list)
     for content, target in needs:
         if target.frames_from:
-            groups[target,].append(content)
+            groups[(target,)].append(content)
         elif not (content.entry.problem or is_features(content.row)):
             targets_of[content].append(target)
     for content, own in targets_of.items():
@@ -126,4 +132,4 @@ def passes_for(needs: Iterable[tuple[Content, Target]], primary: PrimaryTrack) -
         else:
             videos = [without_frames(content.entry, content.row) for content in contents]
             work = Pass(targets, videos, partial(read_stored, track, stored) if stored else iter)
-        yield replace(work, contents={content.entry.uri: content for content in contents})
+        yield replace(work, contents={content.entry.key: content for content in contents})

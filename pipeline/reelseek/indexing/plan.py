@@ -4,20 +4,15 @@ The index knows contents, by their fingerprints, and the paths at which it has s
 at one path. When the content leaves that path, its row follows it, is kept as offline, or goes to the former videos.
 """
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 from reelseek.database.catalog import Catalog
 from reelseek.database.videos import INDEXED, REMOVED, VideoRow, utc_now
-from reelseek.indexing.absences import Drives, absent_rows
 from reelseek.indexing.inspection import add_fingerprints, find_exports
-from reelseek.indexing.masking import is_masked, mask
-from reelseek.indexing.moves import FolderMoves, pair_by_content
-from reelseek.indexing.rows import describe, has_own_label, has_stamp, path_of, with_content, without_content
+from reelseek.indexing.matching import Arrival, Changes, Matcher
+from reelseek.indexing.rows import describe, has_own_label, has_stamp, with_content, without_content
 from reelseek.progress import Progress
-from reelseek.sources.entries import Entry, Listing, to_path
-from reelseek.sources.folders import is_within
+from reelseek.sources.entries import Entry, Listing
 
 
 @dataclass
@@ -47,183 +42,108 @@ class Plan:
 
 
 def make_plan(listing: Listing, catalog: Catalog, *, features: bool, retry: bool, progress: Progress) -> Plan:
-    planner = _Planner(listing, catalog, retry)
+    matcher = Matcher(listing, catalog)
+    planner = _Planner(listing, catalog, matcher, retry)
     changed = [entry for entry in listing.entries.values() if not planner.keep_if_unchanged(entry)]
-    exports = find_exports([entry for entry in changed if not planner.row_at(entry.uri)])
-    changed, planner.plan.exports = [entry for entry in changed if entry.uri not in exports], len(exports)
+    exports = find_exports([entry for entry in changed if not matcher.row_at(entry.uri)])
+    planner.plan.exports = len(exports)
+    changed = [entry for entry in changed if entry.uri not in exports]
     sizes = {row.file_size for rows in (catalog.rows, catalog.former) for row in rows.values() if row.fingerprint}
     # Any feature file may hold a known array, whatever its size.
-    familiar = [e for e in changed if e.size in sizes or planner.row_at(e.uri) or (features and sizes)]
+    familiar = [e for e in changed if e.size in sizes or matcher.row_at(e.uri) or (features and sizes)]
     add_fingerprints([entry for entry in familiar if not (entry.problem or entry.fingerprint)], progress, features)
-    planner.settle([entry for entry in changed if not planner.keep_if_touched(entry)])
+    changed = [entry for entry in changed if not planner.keep_if_touched(entry)]
+    planner.settle(matcher.match(changed))
     return planner.plan
 
 
 class _Planner:
-    def __init__(self, listing: Listing, catalog: Catalog, retry: bool) -> None:
+    """Turns what has happened to each file into changes to the catalog's rows."""
+
+    def __init__(self, listing: Listing, catalog: Catalog, matcher: Matcher, retry: bool) -> None:
         self.plan, self._now = Plan(), utc_now()
-        self._listing, self._catalog, self._retry = listing, catalog, retry
-        self._any_purged = any(map(is_masked, catalog.rows))
-        self._found: set[str] = set()  # the rows whose files are there with the same content
+        self._listing, self._catalog = listing, catalog
+        self._matcher, self._retry = matcher, retry
         self._former_contents = {row.fingerprint for row in catalog.former.values()}
         stored = (row for rows in (catalog.former, catalog.rows) for row in rows.values() if row.video_key is not None)
         whole_last = sorted(stored, key=lambda row: row.index_state == INDEXED)
         self._by_content = {row.fingerprint: row for row in whole_last if row.fingerprint}
 
-    def row_at(self, uri: str) -> VideoRow | None:
-        return self._catalog.rows.get(uri) or (self._catalog.rows.get(mask(uri)) if self._any_purged else None)
-
     def keep_if_unchanged(self, entry: Entry) -> bool:
         """Settle a file whose stamp is as recorded and that is not due for another try."""
-        row = self.row_at(entry.uri)
+        row = self._matcher.row_at(entry.uri)
         if row is None or entry.problem or not has_stamp(row, entry) or self._is_due(row):
             return False
-        self._found.add(row.uri)
+        self._matcher.found.add(row.uri)
         self._keep(describe(row, entry, self._catalog.schema), row)
         return True
 
     def keep_if_touched(self, entry: Entry) -> bool:
         """Settle a file whose content is as recorded."""
-        row = self.row_at(entry.uri)
+        row = self._matcher.row_at(entry.uri)
         if row is None or entry.fingerprint is None or entry.fingerprint != row.fingerprint:
             return False
-        self._found.add(row.uri)
+        self._matcher.found.add(row.uri)
         self._take_in(entry, row)
         return True
 
-    def settle(self, entries: list[Entry]) -> None:
+    def settle(self, changes: Changes) -> None:
         """Settle the files that are new or changed, and the rows whose files have gone."""
-        arrivals, vanished = self._split_off_vanished(entries)
-        owners = {entry.uri: row for entry in arrivals if (row := self.row_at(entry.uri))}
-        changed = {owners[e.uri].uri: e for e in arrivals if e.uri in owners and e.fingerprint}
-        listed, sought = {row.uri for row in owners.values()}, {e.fingerprint for e in arrivals if e.fingerprint}
-        unseen = [row for uri, row in self._catalog.rows.items() if uri not in self._found and uri not in listed]
-        covered = {row.uri for row in self._covered(unseen)} | vanished
-        # A row from another source may have moved here, or be the dead original of a file that is here.
-        here = {self._catalog.rows[uri].fingerprint for uri in self._found} - {None} if unseen else set()
-        doubtful = [r for r in unseen if r.uri in covered or r.fingerprint in sought or r.fingerprint in here]
-        absent = absent_rows(doubtful, self._listing)
-        moves = pair_by_content(arrivals, absent + [self._catalog.rows[uri] for uri in changed])
-        moves |= self._moved_with_folders([e for e in arrivals if e.uri not in moves and e.uri not in owners], moves)
-        moved = {row.uri for row in moves.values()}
-        missing = [row for row in absent if row.uri not in moved and (row.uri in covered or row.fingerprint in here)]
-        spare = self._spare_copies([row for row in missing if row.uri in covered])
-        drives = self._judge((covered | listed) - spare, moves, {row.uri for row in missing}, changed)
-        recalled = self._recall([entry for entry in arrivals if entry.uri not in moves], moved)
-
-        for uri, row in moves.items():
-            self._retire(without_content(row))
-            self.plan.moved += row.video_key is not None and uri != row.home_uri
-        for entry in arrivals:
-            self._arrive(entry, owners.get(entry.uri), moves.get(entry.uri), recalled.get(entry.uri), moved, drives)
-        for row in (row for row in missing if row.index_state != REMOVED):
-            if row.uri not in covered or (row.fingerprint and row.uri not in spare and drives.is_offline(row)):
-                self._keep_offline(row, is_counted=row.fingerprint not in here)
+        for arrival in changes.arrivals:
+            if mover := arrival.mover:
+                self._retire(without_content(mover))
+                if mover.video_key is not None and arrival.entry.uri != mover.home_uri:
+                    self.plan.moved += 1
+        for arrival in changes.arrivals:
+            self._arrive(arrival, changes)
+        for row in (row for row in changes.missing if row.index_state != REMOVED):
+            if row.uri in changes.offline:
+                self._keep_offline(row, is_counted=row.fingerprint not in changes.found_contents)
             else:
                 self._delete(row)
-        self._pass_on_columns(missing + [row for row in self.plan.put.values() if row.missing_since])
-
-    def _split_off_vanished(self, entries: list[Entry]) -> tuple[list[Entry], set[str]]:
-        """Set apart the known videos that a manifest lists and that are not there: they are missing, not failing."""
-        if not (unreadable := {entry.uri for entry in entries if entry.problem}):
-            return entries, set()
-        rows = chain(filter(None, map(self._catalog.rows.get, unreadable)), self._catalog.former.values())
-        known = [replace(row, uri=row.home_uri) for row in rows if row.home_uri in unreadable and row.fingerprint]
-        vanished = {row.uri for row in absent_rows(known, self._listing)}
-        return [entry for entry in entries if entry.uri not in vanished], vanished & self._catalog.rows.keys()
+        self._pass_on_columns(changes.missing + [row for row in self.plan.put.values() if row.missing_since])
 
     def _is_due(self, row: VideoRow) -> bool:
         return row.retry_next_run or (self._retry and row.failure_reason is not None)
 
-    def _covered(self, rows: list[VideoRow]) -> list[VideoRow]:
-        """Return the rows that this scan would have found, had their files been there."""
-        sources = self._listing.scanned.keys() | self._listing.empty
-        folders = [to_path(source) for source, kind in self._listing.scanned.items() if kind == "folder"]
-        return [r for r in rows if r.indexed_from in sources or any(is_within(path_of(r), f) for f in folders)]
-
-    def _moved_with_folders(self, entries: list[Entry], moves: dict[str, VideoRow]) -> dict[str, VideoRow]:
-        """Pair the files that were both moved and changed. Stored frames follow only if most of their source did."""
-        folders, taken, pairs = FolderMoves(moves), {row.uri for row in moves.values()}, dict[str, VideoRow]()
-        sizes = Counter(row.anchor_folder for row in self._catalog.rows.values()) if moves else Counter()
-        for entry in entries:
-            for row in filter(None, map(self.row_at, folders.earlier_uris(entry.uri))):
-                follows = row.video_key is None or 2 * folders.left_anchor[row.anchor_folder] > sizes[row.anchor_folder]
-                free = row.uri not in taken and row.uri not in self._found
-                if follows and free and not entry.problem and absent_rows([row], Listing()):
-                    pairs[entry.uri] = row
-                    taken.add(row.uri)
-                    break
-        return pairs
-
-    def _spare_copies(self, missing: list[VideoRow]) -> set[str]:
-        """Return the URIs of the missing videos whose content is still there, on the same source or drive."""
-        found = (self._catalog.rows[uri] for uri in self._found) if missing else ()
-        there = {(row.anchor_folder, row.fingerprint) for row in found if row.video_key is not None}
-        return {row.uri for row in missing if not row.missing_since and (row.anchor_folder, row.fingerprint) in there}
-
-    def _judge(
-        self, covered: set[str], moves: dict[str, VideoRow], missing: set[str], changed: dict[str, Entry]
-    ) -> Drives:
-        """A video that moved within its source is present. One that moved elsewhere says nothing of the source."""
-        if not (missing or changed):
-            return Drives([], missing, changed)
-        moved = {row.uri for row in moves.values()}
-        left = {r.uri for uri, r in moves.items() if self._listing.entries[uri].anchor_folder != r.anchor_folder}
-        rows = (self._catalog.rows[uri] for uri in (self._found | covered) - left)
-        return Drives(rows, missing, {uri: entry for uri, entry in changed.items() if uri not in moved})
-
-    def _recall(self, entries: list[Entry], moved: set[str]) -> dict[str, VideoRow]:
-        """Find the former video that each file is, or the removed one that it is a copy of."""
-        sought, uris = {entry.fingerprint for entry in entries if entry.fingerprint}, {entry.uri for entry in entries}
-        twins = [row for row in self._catalog.rows.values() if row.fingerprint in sought]
-        searchable = {row.fingerprint for row in twins if row.index_state != REMOVED}
-        former = [
-            row
-            for row in self._catalog.former.values()
-            if row.fingerprint in sought and (row.home_uri in uris or row.fingerprint not in searchable)
-        ]
-        pairs = pair_by_content(entries, former)
-        removed = {row.fingerprint for row in twins + former if row.index_state == REMOVED}
-        twins = [row for row in twins + former if row.fingerprint in removed]
-        nearest = pair_by_content([entry for entry in entries if entry.uri not in pairs], twins, reuse=True)
-        return pairs | {uri: row for uri, row in nearest.items() if row.index_state == REMOVED}
-
-    def _arrive(
-        self,
-        entry: Entry,
-        owner: VideoRow | None,
-        mover: VideoRow | None,
-        recalled: VideoRow | None,
-        moved: set[str],
-        drives: Drives,
-    ) -> None:
-        """Settle one new or changed file. `owner` is the row that had its path."""
-        if owner and entry.fingerprint and owner.uri not in moved and drives.is_offline(owner, entry):
+    def _arrive(self, arrival: Arrival, changes: Changes) -> None:
+        """Settle one new or changed file, and the row that had its path."""
+        entry, owner, recalled = arrival.entry, arrival.owner, arrival.recalled
+        owner_moved = owner is not None and owner.uri in changes.moved
+        if owner and entry.fingerprint and not owner_moved and changes.drives.is_offline(owner, entry):
             self.plan.drop.append(owner.uri)
             self._keep_offline(owner.set_aside())
             owner = None
-        earlier = mover or (recalled if recalled and (not owner or recalled.index_state == REMOVED) else None)
-        if earlier:
-            if owner and owner.uri not in moved:
+        if owner and recalled and recalled.index_state != REMOVED:
+            recalled = None  # the file is an edit of the owner's, unless the user has removed its content
+
+        if earlier := arrival.mover or recalled:
+            if owner and not owner_moved:
                 self._delete(owner)
-            if earlier is not mover and self._catalog.former.get(earlier.uri) is earlier:
-                self.plan.drop_former += [earlier.uri] * (earlier.index_state != REMOVED)
-            return self._take_in(entry, earlier, returned=earlier is not mover)
-        if owner and owner.uri in moved:
-            owner = replace(without_content(owner), fingerprint=None)
-        elif owner and entry.fingerprint:
-            if owner.index_state == REMOVED or drives.may_return(owner, entry):
-                self._remember(owner)
-            elif owner.fingerprint in self._former_contents:  # so that a removal can still find its earlier paths
-                self._remember(without_content(owner))
-        return self._take_in(entry, owner)
+            if self._catalog.former.get(earlier.uri) is earlier and earlier.index_state != REMOVED:
+                self.plan.drop_former.append(earlier.uri)
+            self._take_in(entry, earlier, returned=earlier is recalled)
+        elif owner and owner_moved:
+            self._take_in(entry, replace(without_content(owner), fingerprint=None))
+        else:
+            if owner and entry.fingerprint:
+                self._remember_replaced(owner, may_return=changes.drives.may_return(owner, entry))
+            self._take_in(entry, owner)
+
+    def _remember_replaced(self, row: VideoRow, may_return: bool) -> None:
+        if row.index_state == REMOVED or may_return:
+            self._remember(row)
+        elif row.fingerprint in self._former_contents:  # so that a removal can still find its earlier paths
+            self._remember(without_content(row))
 
     def _take_in(self, entry: Entry, earlier: VideoRow | None, returned: bool = False) -> None:
         """Give the file the label, columns and standing of an earlier row, and the stored frames of its content."""
-        row, twin = describe(earlier, entry, self._catalog.schema), self._by_content.get(entry.fingerprint or "")
+        row = describe(earlier, entry, self._catalog.schema)
+        twin = self._by_content.get(entry.fingerprint) if entry.fingerprint else None
         same = entry.fingerprint is not None and entry.fingerprint == row.fingerprint
         if row.index_state == REMOVED:  # an edited video is still the one that the user took out
-            self.plan.replaced += not same and not entry.problem
+            if not (same or entry.problem):
+                self.plan.replaced += 1
             self._keep(row if twin else replace(row, fingerprint=entry.fingerprint or row.fingerprint))
         elif twin and (twin.index_state == INDEXED or not self._is_due(twin)):
             self._keep(with_content(row, twin))
@@ -239,9 +159,8 @@ class _Planner:
     def _keep(self, row: VideoRow, before: VideoRow | None = None) -> None:
         if row != before:
             self.plan.put[row.uri] = row
-        self.plan.statuses[row.uri] = (
-            "unchanged" if row.index_state == INDEXED and not row.failure_reason else "skipped"
-        )
+        is_whole = row.index_state == INDEXED and not row.failure_reason
+        self.plan.statuses[row.uri] = "unchanged" if is_whole else "skipped"
 
     def _keep_offline(self, row: VideoRow, is_counted: bool = True) -> None:
         if row.missing_since is None or row.uri not in self._catalog.rows:
@@ -251,7 +170,8 @@ class _Planner:
 
     def _delete(self, row: VideoRow) -> None:
         self._retire(row)
-        self.plan.removed += [row.uri] * (row.video_key is not None)
+        if row.video_key is not None:
+            self.plan.removed.append(row.uri)
 
     def _retire(self, row: VideoRow) -> None:
         self.plan.drop.append(row.uri)
@@ -264,12 +184,14 @@ class _Planner:
     def _pass_on_columns(self, missing: list[VideoRow]) -> None:
         """Give a missing file's label and columns to the copies that have none, as if the file had moved there."""
         givers = {r.video_key: r for r in missing if r.video_key is not None and (r.metadata or has_own_label(r))}
-        rows = {u: r for u, r in self._catalog.rows.items() if r.video_key in givers} if givers else {}
+        if not givers:
+            return
+        rows = {uri: row for uri, row in self._catalog.rows.items() if row.video_key in givers}
         for uri in self.plan.drop:
             rows.pop(uri, None)
-        for row in list((rows | self.plan.put).values()) if givers else ():
+        for row in (rows | self.plan.put).values():
             in_manifest = (entry := self._listing.entries.get(row.uri)) and entry.metadata
             bare = not (row.metadata or in_manifest or has_own_label(row))
-            if bare and row.video_key is not None and (giver := givers.get(row.video_key)):
+            if bare and row.video_key is not None and (giver := givers.get(row.key)):
                 label = giver.video_id if has_own_label(giver) else row.video_id
                 self.plan.put[row.uri] = replace(row, video_id=label, metadata=giver.metadata)

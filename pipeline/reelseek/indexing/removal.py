@@ -49,7 +49,7 @@ def remove_videos(folder: str, targets: Sequence[str | os.PathLike[str]], action
 def _take_out(
     writer: Writer, rows: Collection[VideoRow], named: dict[str, VideoRow], related: list[VideoRow], purge: bool
 ) -> list[str]:
-    """Each row stays, with its fingerprint, so that later scans know the file even if it moves."""
+    """Mark rows as removed. Each keeps its fingerprint, so that later scans know the file even if it moves."""
 
     def cleared(row: VideoRow) -> VideoRow:
         row = replace(with_failure(without_content(row), None, None), index_state=REMOVED, metadata={})
@@ -66,12 +66,18 @@ def _take_out(
         catalog.drop_former(row.uri)
         if row.uri in named or row.index_state == REMOVED:
             catalog.put_former(cleared(row))
-    for staged in writer.staged.values():  # which may hold an edited version, under a key that no row has
-        catalog.doubt(staged.states)
+    _doubt_staged(writer)
     if purge:
         erase_names(writer.folder, {name for row in (*rows, *related) for name in (row.uri, row.home_uri)})
     deleted = [] if rows else named.values()
     return [row.uri for row in (*rows, *deleted) if row.index_state != REMOVED or (purge and not is_masked(row.uri))]
+
+
+def _doubt_staged(writer: Writer) -> None:
+    """Drop what unfinished rebuilds made of contents that no row has. They may hold those under keys of their own."""
+    for staged in writer.staged.values():
+        kept = {row.fingerprint for row in writer.catalog.rows.values() if row.video_key is not None}
+        writer.catalog.doubt(key for key, state in staged.states.items() if state.fingerprint not in kept)
 
 
 def _dead_copies(catalog: Catalog, leaving: dict[str, VideoRow]) -> dict[str, VideoRow]:
@@ -112,26 +118,30 @@ def _related(catalog: Catalog, rows: list[VideoRow]) -> list[VideoRow]:
     found, waiting = dict[str, VideoRow](), list(rows)
     while waiting:
         row = waiting.pop()
-        waiting += (more := by_content.pop(row.fingerprint, []) + by_path.pop(row.home_uri, []))
+        more = by_content.pop(row.fingerprint, []) + by_path.pop(row.home_uri, [])
+        waiting += more
         found |= {other.uri: other for other in more}
     return list(found.values())
 
 
-def _update_sources(writer: Writer, places: set[str], action: Action) -> None:
+def _update_sources(writer: Writer, names: set[str], action: Action) -> None:
     """Keep `reprocess` from filling a removed folder again, until the removal is undone."""
-    within = [name for name in writer.sources if not places.isdisjoint(with_parents(name))]
-    for name in within if action != "offline" else ():
-        if action == "purge":
-            del writer.sources[name]
-        else:
-            writer.sources[name] = replace(writer.sources[name], removed=action == "remove")
+    within = [name for name in writer.sources if not names.isdisjoint(with_parents(name))]
     if action == "purge":
-        erase_names(writer.folder, {*within, *places})
+        for name in within:
+            del writer.sources[name]
+        erase_names(writer.folder, {*within, *names})
+    elif action != "offline":
+        for name in within:
+            writer.sources[name] = replace(writer.sources[name], removed=action == "remove")
 
 
 class _Finder:
+    """Finds the rows that the user's targets name."""
+
     def __init__(self, writer: Writer, wants_removed: bool) -> None:
-        catalog, self._scanned = writer.catalog, {n for n, source in writer.sources.items() if source.kind == "folder"}
+        catalog = writer.catalog
+        self._scanned = {name for name, source in writer.sources.items() if source.kind == "folder"}
         self._catalog, self._wants_removed = catalog, wants_removed
         self._by_label, self._former_by_name = defaultdict(list), defaultdict(list)
         for row in catalog.rows.values():

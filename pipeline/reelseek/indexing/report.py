@@ -1,4 +1,4 @@
-"""What an index or reprocess run did, or would do."""
+"""Describe what an index or reprocess run did, or would do."""
 
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ class Estimate:
 
 @dataclass
 class Report:
-    """Each video that the run met counts once, as indexed, unchanged, removed, offline, failed or skipped."""
+    """Counts each video that the run met once, as indexed, unchanged, removed, offline, failed or skipped."""
 
     indexed: int = 0
     unchanged: int = 0
@@ -49,7 +49,7 @@ def spell_passed_over(counts: dict[str, int]) -> str:
 
 
 class IndexInterrupted(KeyboardInterrupt):
-    """Ctrl-C ended the run. The videos in `report` are committed."""
+    """Reports that Ctrl-C ended the run. The videos in `report` are committed."""
 
     def __init__(self, report: Report) -> None:
         super().__init__(f"interrupted; {report.indexed + report.failed} finished videos are saved")

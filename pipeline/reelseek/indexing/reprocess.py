@@ -1,11 +1,12 @@
 """Scan the recorded sources again, and do the least that brings the index up to date with them and the settings."""
 
 import os
+from collections import ChainMap
 from dataclasses import replace
 
 from reelseek.database.root import Source
 from reelseek.database.runs import Failure
-from reelseek.database.videos import REMOVED
+from reelseek.database.videos import REMOVED, VideoRow
 from reelseek.database.writer import Writer
 from reelseek.errors import ReelseekError
 from reelseek.indexing.rebuild import rebuild
@@ -16,7 +17,7 @@ from reelseek.indexing.update import Options, Update
 from reelseek.sources.entries import Listing, read_error, to_path, to_uri
 from reelseek.sources.folders import is_within
 from reelseek.sources.scan import list_sources
-from reelseek.tracks.registry import load_track, settings_of
+from reelseek.tracks.registry import PRIMARY, load_track, settings_of
 from reelseek.tracks.track import PrimaryTrack, Track, TrackOptions
 
 
@@ -25,7 +26,7 @@ def reprocess(run: IndexRun, options: Options, drop_unreadable: bool) -> Report:
         update = Update(run, writer, options)
         primary, changed = _change_settings(update)
         listings = _scan(run, writer)
-        listed = {uri: entry for listing in listings.values() for uri, entry in listing.entries.items()}
+        listed = ChainMap(*(listing.entries for listing in listings.values()))
         if changed:
             for features, listing in listings.items():
                 update.settle(listing, features)
@@ -33,11 +34,8 @@ def reprocess(run: IndexRun, options: Options, drop_unreadable: bool) -> Report:
         overruled = any(source.overruled for source in writer.sources.values())
         for features, listing in listings.items():
             stored = update.primary.summary()
-            update.add(
-                listing,
-                features,
-                TrackOptions(stored["model"], stored["fps"]) if features and overruled else TrackOptions(),
-            )
+            settings = TrackOptions(stored["model"], stored["fps"]) if features and overruled else TrackOptions()
+            update.add(listing, features, settings)
         update.fill(listed)
         run.commit(writer)
     return run.finished()
@@ -46,9 +44,11 @@ def reprocess(run: IndexRun, options: Options, drop_unreadable: bool) -> Report:
 def _change_settings(update: Update) -> tuple[PrimaryTrack, list[Track]]:
     """Return the primary track as it is to be, and the tracks that must be rebuilt. Other changes apply at once."""
     writer, asked = update.writer, update.options.settings
-    stored = (row for row in writer.catalog.rows.values() if row.video_key is not None)
-    features = next((row.uri for row in stored if is_features(row)), None) if asked.model or asked.fps else None
-    primary = update.primary.configure(update.primary, replace(asked, features_uri=features))
+    features_uri = None
+    if asked.model or asked.fps:
+        stored = (row for row in writer.catalog.rows.values() if row.video_key is not None)
+        features_uri = next((row.uri for row in stored if is_features(row)), None)
+    primary = PRIMARY.configure(update.primary, replace(asked, features_uri=features_uri))
     update.choose_tracks(primary)
     changed: list[Track] = []
     for target in update.targets():
@@ -76,7 +76,8 @@ def _scan(run: IndexRun, writer: Writer) -> dict[bool, Listing]:
     listings = {features: Listing() for features in sorted({source.features for source in sources.values()})}
     with run.timing("scan"):
         for name, source in sources.items():
-            given, listing = name + "/" * (source.kind == "folder"), listings[source.features]
+            given = f"{name}/" if source.kind == "folder" else name
+            listing = listings[source.features]
             here, exclude = to_path(source.working_folder), source.exclude
             try:
                 list_sources(
@@ -84,13 +85,20 @@ def _scan(run: IndexRun, writer: Writer) -> dict[bool, Listing]:
                 )
             except (ReelseekError, OSError) as error:
                 listing.problems[name] = str(error) if isinstance(error, ReelseekError) else read_error(error)
-    if problems := {name: why for listing in listings.values() for name, why in listing.problems.items()}:
-        # A source is no longer missed once its videos have all been removed, or are found in other sources.
-        readable = {uri for listing in listings.values() for uri, entry in listing.entries.items() if not entry.problem}
-        found = {row.fingerprint for row in kept if row.uri in readable}
-        missed = [row for row in kept if row.has_or_awaits_content and row.fingerprint not in found]
-        places = {row.indexed_from for row in missed} | {to_uri(os.path.dirname(path_of(row))) for row in missed}
-        for name, why in problems.items():
-            if name not in sources or name in places or any(is_within(place, name) for place in places):
-                run.report.source_errors.append(Failure(name, why))
+    if any(listing.problems for listing in listings.values()):
+        run.report.source_errors += _source_errors(list(listings.values()), sources, kept)
     return listings
+
+
+def _source_errors(listings: list[Listing], sources: dict[str, Source], kept: list[VideoRow]) -> list[Failure]:
+    """List the scans' problems. A source is no longer missed once its videos are all removed, or found elsewhere."""
+    readable = {uri for listing in listings for uri, entry in listing.entries.items() if not entry.problem}
+    found = {row.fingerprint for row in kept if row.uri in readable}
+    missed = [row for row in kept if row.has_or_awaits_content and row.fingerprint not in found]
+    needed = {row.indexed_from for row in missed} | {to_uri(os.path.dirname(path_of(row))) for row in missed}
+    problems = {name: why for listing in listings for name, why in listing.problems.items()}
+    return [
+        Failure(name, why)
+        for name, why in problems.items()
+        if name not in sources or name in needed or any(is_within(folder, name) for folder in needed)
+    ]

@@ -36,8 +36,9 @@ def is_features(row: VideoRow) -> bool:
 
 
 def entry_of(row: VideoRow) -> Entry:
-    path, member = (path_of(row), row.array_name) if row.uri == row.home_uri else (row.uri, None)  # or another has it
-    return Entry(path, row.indexed_from, member=member, video_key=row.video_key)
+    if row.uri != row.home_uri:  # its path holds another file, so name one that is not there
+        return Entry(row.uri, row.indexed_from, video_key=row.video_key)
+    return Entry(path_of(row), row.indexed_from, member=row.array_name, video_key=row.video_key)
 
 
 def has_stamp(row: VideoRow, entry: Entry) -> bool:
@@ -60,7 +61,7 @@ def with_stamp(row: VideoRow, entry: Entry) -> VideoRow:
 
 
 def describe(earlier: VideoRow | None, entry: Entry, schema: pa.Schema) -> VideoRow:
-    """Bring a row up to date with the entry's name, place and metadata. A manifest's word outlasts a scan."""
+    """Bring a row up to date with the entry's name, source and metadata. A manifest's word outlasts a scan."""
     uri, row = entry.uri, earlier or VideoRow()
     row = replace(row) if earlier and entry.problem else with_stamp(row, entry)
     if row.uri != uri:
@@ -97,11 +98,9 @@ def with_content(row: VideoRow, source: VideoRow) -> VideoRow:
     """Give a row the stored content of another."""
     stored = {name: getattr(source, name) for name in (*MEASURED, "index_state", "moment_count")}
     row = replace(row, **stored)
-    return (
-        with_failure(row, None, None)
-        if source.index_state == INDEXED
-        else with_failure(row, source.failure_kind, source.failure_reason)
-    )
+    if source.index_state == INDEXED:  # its failure was an edit's, and is not this content's
+        return with_failure(row, None, None)
+    return with_failure(row, source.failure_kind, source.failure_reason)
 
 
 def with_state(row: VideoRow, state: State) -> VideoRow:
@@ -112,7 +111,8 @@ def with_state(row: VideoRow, state: State) -> VideoRow:
 
 
 def with_moments(row: VideoRow, state: State) -> VideoRow:
-    return replace(row, moment_count=(state.row_counts or {})[PRIMARY.moments_table])
+    assert state.row_counts
+    return replace(row, moment_count=state.row_counts[PRIMARY.moments_table])
 
 
 def with_failure(row: VideoRow, kind: FailureKind | None, reason: str | None) -> VideoRow:

@@ -23,6 +23,7 @@ from reelseek.progress import Progress
 from reelseek.sources.entries import Entry
 from reelseek.storage.clients import redact
 from reelseek.tracks.registry import PRIMARY, load_primary
+from reelseek.tracks.track import PrimaryTrack
 
 COMMIT_EVERY_S = 10.0
 COMMIT_SHARE = 0.1  # of the time, at most: a commit takes longer as the tables grow
@@ -39,7 +40,7 @@ class IndexRun:
         self.statuses: dict[str, str] = {}  # by URI: indexed, unchanged, offline or skipped
         self.failures: dict[str, Failure] = {}  # which overrule those
         self.attempted: set[tuple[str, int]] = set()  # tracks' names and stored contents' keys
-        self._estimated_edits: set[str] = set()  # a real rebuild would have taken these files in
+        self.rebuilt_primary: PrimaryTrack | None = None  # the settings that this run rebuilds with, if it does
         self._record = RunRecord(command, executor.name)
         self._stages_s: dict[str, float] = defaultdict(float)
         self._began = self._marked = time.monotonic()
@@ -102,8 +103,9 @@ class IndexRun:
         if writer.is_dry or not writer.exists:
             return
         self._enter(self._stage)
-        report, primary = self.finished(), (writer.tracks | writer.staged)[PRIMARY.name]
-        record = self._record = replace(self._record, **load_primary(primary.settings).summary())
+        report = self.finished()
+        primary = self.rebuilt_primary or load_primary(writer.tracks[PRIMARY.name].settings)
+        record = self._record = replace(self._record, **primary.summary())
         record.state, record.elapsed_s = state, report.elapsed_s
         record.counts = {name: getattr(report, name) for name in COUNTS}
         record.stages_s = {stage: round(seconds, 3) for stage, seconds in self._stages_s.items() if stage}
@@ -126,20 +128,17 @@ class IndexRun:
         assert self.report.estimate
         if work.contents:
             uris = [row.uri for content in work.contents.values() for row in content.rows]
-            self.attempted |= {
-                (t.track.name, c.row.video_key or 0) for t in work.targets for c in work.contents.values()
-            }
-            self._estimated_edits |= {uri for uri, content in work.contents.items() if content.is_edited}
+            self.attempted |= {(target.track.name, key) for target in work.targets for key in work.contents}
         else:
-            work = replace(work, items=[entry for entry in work.items if entry.uri not in self._estimated_edits])
             uris = [entry.uri for entry in work.items]
         self.statuses |= dict.fromkeys(uris, "indexed")
         self.report.estimate += estimate(work, self.progress)
 
     def _run(self, writer: Writer, work: Pass, accept: Accept) -> None:
         with self.timing("start"):
-            for target in work.targets:
-                target.tables.keep_files(target.track.files())
+            with writing(self.folder):
+                for target in work.targets:
+                    target.tables.keep_files(target.track.files())
             worker = work.worker(self._record.path(self.folder))
             if work.sampling:
                 job = self._executor.start_decoding(work.sampling, work.items, worker)
@@ -153,9 +152,10 @@ class IndexRun:
                 stop = interrupted.is_set()
                 try:
                     for built in job.wind_down() if stop else job.collect():
-                        check_unseen({} if self._executor.name == "local" else built.complaints)
+                        if self._executor.name != "local":
+                            check_unseen(built.complaints)
                         _take_in(writer, work, built, accept)
-                        expected -= len(built.states)
+                        expected -= len(built.videos)
                 except Exception:
                     with suppress(ReelseekError):  # the first error is the one to tell
                         self.commit(writer)
@@ -172,9 +172,10 @@ class IndexRun:
 
 
 def _take_in(writer: Writer, work: Pass, built: Built, accept: Accept) -> None:
-    for position, *rows in built.rows:
-        work.targets[position].tables.add(*rows)
-    for entry, states in built.states:
-        accept(entry, states)
-    if not work.contents:  # what was made of a file may not have been taken
-        writer.catalog.doubt(s[0].video_key for _, s in built.states if s[0].row_counts or len(s) > 1)
+    for part in built.parts:
+        work.targets[part.track].tables.add(part.role, part.schema, part.rows)
+    if not work.contents:  # the catalog may not take what was made of a file, and its rows must then go again
+        with_rows = (video for video in built.videos if video.states[0].row_counts or len(video.states) > 1)
+        writer.catalog.doubt(video.entry.key for video in with_rows)
+    for video in built.videos:
+        accept(video.entry, video.states)

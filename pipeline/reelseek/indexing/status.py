@@ -1,4 +1,4 @@
-"""Say what an index holds."""
+"""Describe what an index holds."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,8 @@ def track_failure(track: str, state: State) -> str:
 
 def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
     """Check the index's files, and describe it. `listed` chooses among the failures."""
-    check_files(snapshot.folder, root := snapshot.root)
+    root = snapshot.root
+    check_files(snapshot.folder, root)
     rows, failures = snapshot.videos, _failures(snapshot)
     online = rows.filter(pc.field("video_key").is_valid() & pc.field("missing_since").is_null())
     offline = rows.filter(pc.field("video_key").is_valid() & ~pc.field("video_key").isin(online["video_key"]))

@@ -1,7 +1,7 @@
 """Bring an index up to date with scanned sources, and with the tracks that a run asks for."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from reelseek.database.videos import BUILT_IN, VideoRow
 from reelseek.database.writer import Writer
 from reelseek.errors import RETRIED_KINDS, ReelseekError, UsageError
 from reelseek.indexing.building import read_features
-from reelseek.indexing.passes import Content, Pass, Target, decoding_pass, list_contents, passes_for
+from reelseek.indexing.passes import Content, Pass, Target, contents_from_files, decoding_pass, passes_for
 from reelseek.indexing.plan import Plan, make_plan
 from reelseek.indexing.report import Report, spell_passed_over
 from reelseek.indexing.rows import is_features, path_of, record
@@ -26,6 +26,8 @@ from reelseek.tracks.track import PrimaryTrack, Track, TrackOptions
 
 @dataclass(frozen=True)
 class Options:
+    """Holds what an `index` or `reprocess` run asks for."""
+
     settings: TrackOptions
     with_tracks: Sequence[str] = ()
     without_tracks: Sequence[str] = ()
@@ -46,10 +48,8 @@ def index_sources(
     with run.timing("scan"):
         listing = list_sources(sources, features=features, exclude=exclude, progress=run.progress)
     run.report.source_errors = [Failure(*problem) for problem in listing.problems.items()]
-    if not listing.entries and not ((root := latest_root(run.folder)) and root.sources.keys() & listing.empty):
-        causes = [f"{source}: {why}" for source, why in listing.problems.items()]
-        others = spell_passed_over(count_passed_over(listing))
-        raise ReelseekError("; ".join(causes + [f"passed over {others}"] * bool(others)))
+    if not listing.entries:
+        _refuse_unless_known(run.folder, listing)
     with run.writing() as writer:
         overruled = features and bool(options.settings.model or options.settings.fps)
         for source, kind in listing.scanned.items():
@@ -62,7 +62,20 @@ def index_sources(
     return run.finished()
 
 
+def _refuse_unless_known(folder: str, listing: Listing) -> None:
+    """Say why a scan found nothing, unless the index has one of its sources, whose videos have then gone."""
+    root = latest_root(folder)
+    if root and root.sources.keys() & listing.empty:
+        return
+    causes = [f"{source}: {why}" for source, why in listing.problems.items()]
+    if others := spell_passed_over(count_passed_over(listing)):
+        causes.append(f"passed over {others}")
+    raise ReelseekError("; ".join(causes))
+
+
 class Update:
+    """Takes the steps of one `index` or `reprocess` run, on an index that is open for writing."""
+
     def __init__(self, run: IndexRun, writer: Writer, options: Options) -> None:
         self.run, self.writer, self.options = run, writer, options
 
@@ -123,10 +136,12 @@ class Update:
     def add(self, listing: Listing, features: bool, settings: TrackOptions) -> None:
         """Settle a listing, and store its new and edited videos in every track."""
         stored = self.primary if self.writer.tracks else None
-        primary = PRIMARY.admit(stored, self.is_empty, settings, list(listing.entries.values()) if features else None)
+        arrays = list(listing.entries.values()) if features else None
+        primary = PRIMARY.admit(stored, self.is_empty, settings, arrays)
         self.set_track(primary)
         if work := self.settle(listing, features):
-            self.set_track(primary := primary.prepare(work if features else None))
+            primary = primary.prepare(work if features else None)
+            self.set_track(primary)
         self.choose_tracks(primary)
         self.run.commit(self.writer)
         for entry in work:
@@ -138,6 +153,7 @@ class Update:
         self.run.execute(self.writer, new, partial(self._record, new.targets))
 
     def _record(self, targets: Sequence[Target], entry: Entry, states: list[State]) -> None:
+        """Store what became of a new or edited file, whose first state is the primary track's."""
         row = record(self.writer.catalog, entry, states[0])
         self.run.statuses[row.uri] = "indexed"
         for target, state in zip(targets[1:], states[1:], strict=True):
@@ -163,17 +179,19 @@ class Update:
         return ((content, target) for content in stored for target in targets if self._lacks(target, content.row))
 
     def _lacks(self, target: Target, row: VideoRow) -> bool:
-        if is_features(row) or (target.track.name, row.video_key) in self.run.attempted:
+        if is_features(row) or (target.track.name, row.key) in self.run.attempted:
             return False
-        state = target.tables.states.get(row.video_key or 0)
+        state = target.tables.states.get(row.key)
         if state is None or state.failure_kind in RETRIED_KINDS or (state.failure_kind and self.options.retry_failed):
             return True
         return state.input_stamp != target.track.input_stamp(path_of(row))
 
-    def fill(self, listed: dict[str, Entry]) -> None:
+    def fill(self, listed: Mapping[str, Entry]) -> None:
         """Build the other tracks for the stored videos that they lack, as far as their files are at hand."""
         if others := self.targets()[1:]:
-            contents = list_contents(self.writer, listed, lambda row: any(self._lacks(t, row) for t in others))
+            stored = (row for row in self.writer.catalog.rows.values() if row.video_key is not None)
+            lacking = [row for row in stored if any(self._lacks(target, row) for target in others)]
+            contents = contents_from_files(self.writer, lacking, listed)
             self.build(list(self.gaps(others, contents)), self.primary)
 
     def build(self, needs: list[tuple[Content, Target]], primary: PrimaryTrack) -> None:
@@ -181,7 +199,7 @@ class Update:
 
         def accept(work: Pass, entry: Entry, states: list[State]) -> None:
             for target, state in zip(work.targets, states, strict=True):
-                self.note_state(target, state, work.contents[entry.uri].rows)
+                self.note_state(target, state, work.contents[entry.key].rows)
 
         for work in passes_for(needs, primary):
             self.run.execute(self.writer, work, partial(accept, work))

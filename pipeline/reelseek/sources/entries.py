@@ -79,6 +79,12 @@ class Entry:
         return to_uri(self.path) + ("" if self.member is None else f"#{self.member}")
 
     @property
+    def key(self) -> int:
+        """Return the `video_key` of an entry that has been given one."""
+        assert self.video_key is not None
+        return self.video_key
+
+    @property
     def video_id(self) -> str:
         return printable(self.label or self.member or os.path.splitext(os.path.basename(self.path))[0])
 

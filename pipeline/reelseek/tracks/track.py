@@ -45,7 +45,10 @@ class TrackInput:
 
 
 class Track(Protocol):
-    """Is a frozen dataclass whose fields are its settings. The root stores them as JSON, and workers get a pickle."""
+    """Builds and searches one kind of rows for each video.
+
+    Write one as a frozen dataclass whose fields are its settings. The root stores them as JSON; workers get a pickle.
+    """
 
     name: ClassVar[str]
     tables: ClassVar[tuple[str, ...]]  # no other track may use these names
@@ -56,18 +59,18 @@ class Track(Protocol):
         """Return the settings that `reprocess` is to end with, or with none stored, those of a newly added track."""
 
     def reusable(self, old: Self) -> Literal["everything", "frames", "nothing"]:
-        """Say how much of what the old settings made is right for these."""
+        """Tell how much of what the old settings made is right for these."""
         return "everything" if self == old else "nothing"
 
     def schemas(self) -> dict[str, pa.Schema]:
-        """Give each table's columns, after `video_key`. A table with a column named `vector` gets a vector index."""
+        """Return each table's columns, after `video_key`. A table with a column named `vector` gets a vector index."""
 
     def files(self) -> dict[str, Callable[[], bytes]]:
-        """Say how to make each file that it keeps beside its tables, by its path in the index."""
+        """Return a function that makes each file that it keeps beside its tables, by its path in the index."""
         return {}
 
     def encoder(self) -> FrameEncoder | None:
-        """Say what it makes of each sampled frame. A video is decoded once for all tracks' encoders."""
+        """Return what encodes each sampled frame for it. A video is decoded once for all tracks' encoders."""
         return None
 
     def input_stamp(self, path: str) -> str | None:
@@ -85,7 +88,7 @@ class Track(Protocol):
 
 
 class PrimaryTrack(Track, Protocol):
-    """Is the track that every index has. It sets the rate, and a video is in the index if this track has it."""
+    """Sets the rate of sampling, in every index. A video is in the index if this track has it."""
 
     moments_table: ClassVar[str]  # whose rows `videos.moment_count` counts
 
@@ -99,4 +102,4 @@ class PrimaryTrack(Track, Protocol):
     def sampling(self, encoders: tuple[FrameEncoder, ...]) -> Sampling: ...
 
     def summary(self) -> dict[str, Any]:
-        """Give the `model`, `fps` and `method` that reports show."""
+        """Return the `model`, `fps` and `method` that reports show."""

@@ -43,9 +43,9 @@ def admit_settings(
     if features is not None:
         model, fps = model or _stated_model(features), fps or _stated_fps(features)
     if is_empty:
-        model, precision = (
-            (model or stored.model or DEFAULT_MODEL, "float16") if features is None else (model, "float32")
-        )
+        precision = "float32" if features is not None else "float16"
+        if features is None:
+            model = model or stored.model or DEFAULT_MODEL
         return type(stored)(model, None, float(fps or stored.fps), method or stored.method, None, precision)
     if fps and fps != stored.fps:
         raise _mismatch("fps", f"{stored.fps:g}", f"{fps:g}")

@@ -27,5 +27,6 @@ class Format1Reader(PictureReader):
         return graphs.append_column(FAMILIARITY_COLUMN, pa.array(values, FAMILIARITY_COLUMN.type))
 
     def _computed(self, keys: Sequence[int] | Ints) -> dict[int, Floats]:
-        bank = self.bank
-        return {key: bank.familiarity(rescale(widen(frames))) for key, _, frames in self.frames(keys)} if bank else {}
+        if not (bank := self.bank) or "frames" not in self.tables:  # a repair may find that table lost
+            return {}
+        return {key: bank.familiarity(rescale(widen(frames))) for key, _, frames in self.frames(keys)}

@@ -11,7 +11,7 @@ import lance
 import numpy as np
 
 from reelseek.arrays import Ints, ranges, run_bounds
-from reelseek.database.vector_index import Segment, read_segments
+from reelseek.database.vector_index import Segment, covered, read_segments
 from reelseek.parallel import in_order
 from reelseek.tracks.picture.tables import Shard, stacked, to_shard, whole_videos
 
@@ -55,11 +55,11 @@ class Moments:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        return read_segments(self.dataset) if self.dataset is not None else []
+        return read_segments(self.dataset)
 
     @cached_property
     def unindexed(self) -> list[int]:
-        return sorted(self.counts.keys() - {number for segment in self.segments for number in segment.shards})
+        return sorted(self.counts.keys() - covered(self.segments))
 
     def layout(self, number: int) -> Layout:
         if number not in self._layouts:
@@ -123,9 +123,11 @@ class Moments:
             yield to_shard(self.dataset.take(np.concatenate(videos[first:stop]).tolist(), columns=COLUMNS))
 
     def _locate(self, addresses: Ints) -> Iterator[tuple[int, Layout, Ints, Ints]]:
+        if not len(addresses):
+            return
         order = np.argsort(addresses)
         bounds = run_bounds(addresses[order] >> 32)
-        for positions in np.split(order, bounds[1:-1]) if len(order) else ():
+        for positions in np.split(order, bounds[1:-1]):
             layout = self.layout(number := int(addresses[positions[0]] >> 32))
             yield number, layout, positions, np.searchsorted(layout.addresses, addresses[positions], "right") - 1
 

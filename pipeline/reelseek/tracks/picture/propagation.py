@@ -32,9 +32,11 @@ def graph_shards(reader: PictureReader, numbers: Sequence[int], candidates: Cand
     for number in numbers:
         layout = reader.moments.layout(number)
         wanted = candidates.among(layout.keys)
+        if not len(wanted):
+            continue
         keys, counts = layout.keys[wanted], np.diff(layout.bounds)[wanted]
         starts = np.flatnonzero(np.diff(counts.cumsum() // MOMENTS_AT_ONCE)) + 1
-        for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True) if len(keys) else ():
+        for some, lengths in zip(np.split(keys, starts), np.split(counts, starts), strict=True):
             frames = {key: vectors for key, _, vectors in reader.frames(some)}
             graphs = reader.graphs(some)
             windows = [(frames[key], graph) for key in some.tolist() for graph in graphs[key]]

@@ -55,10 +55,11 @@ def _score_prefiltered(piece: Shard, best: TopK, prefilter: Prefilter, size: int
         found.append(_best_of_each(pairs, products))
     pairs, scores = _best_of_each(*map(np.concatenate, zip(*found, strict=True)))
     queries, videos = np.divmod(pairs, len(piece.keys))
-    for video in np.unique(videos) if best.top > 1 else ():  # its best moment was only a bound on its score
-        own, whole = np.flatnonzero(videos == video), piece.part(video, video + 1)
-        for some in np.array_split(own, -(-len(own) * len(whole.moments) // PRODUCTS_AT_ONCE)):
-            scores[some] = score_videos(whole.products(best.queries[queries[some]]), whole.bounds, best.top)[:, 0]
+    if best.top > 1:  # a video's best moment was only a bound on its score
+        for video in np.unique(videos):
+            own, whole = np.flatnonzero(videos == video), piece.part(video, video + 1)
+            for some in np.array_split(own, -(-len(own) * len(whole.moments) // PRODUCTS_AT_ONCE)):
+                scores[some] = score_videos(whole.products(best.queries[queries[some]]), whole.bounds, best.top)[:, 0]
     best.offer(queries, piece.keys[videos], scores)
 
 

@@ -8,7 +8,7 @@ from reelseek.method.settings import METHODS, Method
 
 @dataclass(frozen=True)
 class Settings:
-    """Says how the picture's vectors were made."""
+    """Records how the picture's vectors were made."""
 
     model: str | None = None
     model_digest: str | None = None

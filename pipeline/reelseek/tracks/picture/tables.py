@@ -1,4 +1,4 @@
-"""The `frames`, `graphs` and `moments` tables, to and from arrays."""
+"""Convert the `frames`, `graphs` and `moments` tables to and from arrays."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,10 +54,11 @@ def picture_schemas(width: int, precision: str) -> dict[str, pa.Schema]:
 
 
 def to_rows(video: EmbeddedVideo) -> dict[str, Sequence[Any]]:
-    graphs = [(*_graph_values(graph), video.familiarity[: 0 if n else None]) for n, graph in enumerate(video.graphs)]
+    graphs = zip(*map(_graph_values, video.graphs), strict=True)
+    familiarity = [video.familiarity] + [video.familiarity[:0]] * (len(video.graphs) - 1)
     return {
         "frames": ([video.times_s], [video.vectors]),
-        "graphs": tuple(zip(*graphs, strict=True)),
+        "graphs": (*graphs, familiarity),
         "moments": (video.moment_starts_s, video.moment_ends_s, video.moments),
     }
 
@@ -69,7 +70,7 @@ def _graph_values(graph: Graph) -> tuple[Any, ...]:
 
 
 def read_lists(column: pa.ChunkedArray) -> Iterator[Any]:
-    """Each row's list as an array, with no copy. A null is empty."""
+    """Yield each row's list as an array, with no copy. A null is empty."""
     for chunk in column.chunks:
         values = matrix(chunk.values) if pa.types.is_fixed_size_list(chunk.type.value_type) else chunk.values.to_numpy()
         yield from (values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist()))
@@ -97,7 +98,7 @@ def matrix(vectors: pa.FixedSizeListArray) -> Floats:
 
 @dataclass(frozen=True)
 class Shard:
-    """Whole videos' moment vectors: the video `keys[i]` owns the rows `bounds[i]:bounds[i + 1]`."""
+    """Holds whole videos' moment vectors: the video `keys[i]` owns the rows `bounds[i]:bounds[i + 1]`."""
 
     keys: Ints
     bounds: Ints
@@ -122,7 +123,7 @@ class Shard:
 
 
 def whole_videos(bounds: Ints, moments: int) -> Iterator[tuple[int, int]]:
-    """Runs of videos with at most so many moments, or of one video that has more."""
+    """Yield runs of videos with at most so many moments, or of one video that has more."""
     first = 0
     while first < len(bounds) - 1:
         stop = max(int(bounds.searchsorted(bounds[first] + moments, "right")) - 1, first + 1)
