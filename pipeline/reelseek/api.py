@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypedDict, TypeVar, Unpack
 
 import pyarrow as pa
 
@@ -32,6 +32,7 @@ from reelseek.search.service import SearchService
 from reelseek.sources.entries import locate
 from reelseek.storage.addresses import Location, is_remote
 from reelseek.storage.clients import check_reachable
+from reelseek.tracks.registry import check_names
 from reelseek.tracks.search import SearchOptions
 from reelseek.tracks.track import TrackOptions
 
@@ -140,7 +141,7 @@ class Index:
         **options: Unpack[SearchKeywords],
     ) -> Sequence[Hit]:
         """Return the best videos for a sentence, a query vector or an image: a path, a file's bytes or a PIL image."""
-        how = SearchOptions.of(**options)
+        how = _search_options(**options)
         if image is None:
             asked, searcher = as_queries([query]), self._service.searcher()
         elif query is None:
@@ -175,7 +176,7 @@ class Index:
         **options: Unpack[SearchKeywords],
     ) -> pa.Table:
         """Return one result record per query. `queries` is a file, a list, a mapping from ids, a matrix or a table."""
-        how = SearchOptions.of(**options)
+        how = _search_options(**options)
         batches = self._service.answer(self._service.searcher(), as_queries(queries), how, ray, progress)
         return pa.Table.from_batches(batches, result_schema(how.ground is not None))
 
@@ -190,7 +191,7 @@ class Index:
         **options: Unpack[SearchKeywords],
     ) -> Retrieved:
         """Stream the records of `retrieve` to a .jsonl, .parquet or .csv file."""
-        target, how = check_output(output, WRITERS, queries), SearchOptions.of(**options)
+        target, how = check_output(output, WRITERS, queries), _search_options(**options)
         with closing(
             self._service.answer(self._service.searcher(), as_queries(queries), how, ray, progress)
         ) as batches:
@@ -216,7 +217,7 @@ class Index:
         from reelseek.evaluation.metrics import RANKS
         from reelseek.evaluation.retrieval import evaluate_retrieval
 
-        how = SearchOptions.of(top_k=RANKS[-1], where=None, exact=True, propagate=False, **options)
+        how = _search_options(top_k=RANKS[-1], where=None, exact=True, propagate=False, **options)
         if how.ground is not None and query_features is not None:
             raise UsageError("grounding needs the queries' text: leave out --query-features")
         benchmark = Benchmark.read(self._collection(), annotations, query_features, labelled_only, split_s, progress)
@@ -354,7 +355,12 @@ class Index:
             yield IndexRun(self._folder, command, executor, dry_run, progress), options
 
 
-def _names(given: str | Sequence[str] | None) -> list[str]:
+def _search_options(in_tracks: str | Iterable[str] | None = None, **keywords: Any) -> SearchOptions:
+    check_names(tracks := _names(in_tracks))
+    return SearchOptions(tracks=None if in_tracks is None else tuple(tracks), **keywords)
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 

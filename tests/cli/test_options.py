@@ -22,6 +22,7 @@ SELECT = "select --input i --output o.jsonl"
         ("search x --where a --where b", "--where was given 2 times"),
         ("compare a b --query-features f --query-features g", "--query-features was given 2 times"),
         ("search x --ind a", "unrecognized arguments: --ind"),
+        ("search x --in a", "there is no track 'a'; the tracks are picture"),
         ("evaluate retrieval labels --labelled", "unrecognized arguments: --labelled"),
         ("search x --top-k many", "invalid int value: 'many'; see `reelseek search --help`"),
         ("", "required: COMMAND"),

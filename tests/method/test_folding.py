@@ -17,7 +17,8 @@ from reelseek.method.scores import score_videos
 from reelseek.method.settings import METHODS, Method, load_method
 from reelseek.method.signals import boundary_signal
 from reelseek.method.video import Recipe, embed_video
-from reelseek.tracks.picture.tables import read_graphs, to_tables, vector_schemas
+from reelseek.tracks.columns import to_table
+from reelseek.tracks.picture.tables import picture_schemas, read_graphs, to_rows
 
 seeds = st.integers(0, 10_000)
 
@@ -55,7 +56,7 @@ def test_folding_equals_propagating_each_query(seed, length, method):
     assert score == pytest.approx(propagated_score(frames, [p.graph for p in folded], query[0], method), abs=1e-9)
 
     video = embed_video(np.arange(length, dtype=float), frames, length, Recipe(method))
-    stored = read_graphs(to_tables({0: video}, vector_schemas(16, "float32"))["graphs"])
+    stored = read_graphs(to_table({0: to_rows(video)["graphs"]}, picture_schemas(16, "float32")["graphs"]))
     assert score == pytest.approx(propagated_score(frames, stored, query[0], method), abs=1e-3)
 
 

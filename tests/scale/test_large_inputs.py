@@ -14,8 +14,8 @@ from reelseek.decoding.video import Video
 from reelseek.encoders.catalog import find_model
 from reelseek.encoders.towers import ImageEncoder
 from reelseek.execution import processes
-from reelseek.indexing import job
 from reelseek.parallel import usable_cores
+from reelseek.tracks.picture import track
 
 
 def size(index):
@@ -34,7 +34,7 @@ def test_five_seconds_are_found_in_ten_hours(shared, charades, tmp_path):
 
 def test_an_hour_takes_at_most_11_megabytes(charades, tmp_path, monkeypatch):
     monkeypatch.setattr(vector_index, "INDEX_FROM", 1)
-    monkeypatch.setattr(job, "fit_features", lambda settings, _: replace(settings, width=512, precision="float16"))
+    monkeypatch.setattr(track, "fit_features", lambda settings, _: replace(settings, width=512, precision="float16"))
     index = reelseek.Index(tmp_path / "index")
     index.add(
         features=write_hdf5(tmp_path / "f.h5", dict(zip(map(str, range(648)), charades[0], strict=True))),

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from probes import assert_same_results, snapshot
-from reelseek.tracks.picture import nearest, prefilters, scoring, searcher, vector_index
+from reelseek.database import vector_index
+from reelseek.tracks.picture import nearest, prefilters, scoring, searcher
 
 
 def recall(found, exact):

@@ -6,10 +6,10 @@ import pytest
 import reelseek
 from footage import scenes, write_hdf5
 from probes import assert_same_results, searchable, snapshot
-from reelseek.database import upkeep
+from reelseek.database import upkeep, vector_index
 from reelseek.execution import processes
 from reelseek.indexing import run
-from reelseek.tracks.picture import searcher, vector_index
+from reelseek.tracks.picture import searcher
 
 QUERIES = scenes(0, 200, 64)[::25]
 

@@ -7,6 +7,7 @@ import reelseek
 from reelseek import UsageError
 from reelseek.encoders.text import TextEncoder
 from reelseek.search import searcher, service
+from reelseek.tracks import registry
 from reelseek.tracks.search import Matches
 
 
@@ -29,9 +30,11 @@ class Planted:
 
 @pytest.fixture
 def both(index, monkeypatch):
-    def with_planted(snapshot, tracks):
-        return searcher.Searcher(snapshot, {**tracks, "planted": Planted(b=5.0, c=-5.0)})
+    def with_planted(snapshot):
+        (made := searcher.Searcher(snapshot)).tracks["planted"] = Planted(b=5.0, c=-5.0)
+        return made
 
+    monkeypatch.setitem(registry.TRACKS, "planted", None)
     monkeypatch.setattr(service, "Searcher", with_planted)
     return reelseek.Index(index.path)
 

@@ -136,7 +136,9 @@ def test_a_video_and_its_clip_play_at_an_odd_size(visit, serve, tmp_path, tiny_m
     client = serve(index)
     id = client.get("/api/videos").json()["videos"][0]["id"]
     page = visit(client, f"?play={id}&t=0")
-    for source in (None, f"/api/videos/{id}/clip?start_s=0&end_s=1"):
+    clip = client.get(f"/api/videos/{id}/clip?start_s=0&end_s=1").content
+    page.route("**/clip.mp4", lambda route: route.fulfill(body=clip, content_type="video/mp4"))
+    for source in (None, "/clip.mp4"):
         if source:
             page.evaluate("(src) => Object.assign(document.querySelector('video'), { src }).play()", source)
         assert min(page.wait_for_function(ON_SCREEN).json_value()[1]) > 240

@@ -20,7 +20,7 @@ from reelseek.indexing.run import IndexRun
 from reelseek.indexing.status import track_failure
 from reelseek.sources.entries import Entry, Listing, to_uri
 from reelseek.sources.scan import count_passed_over, list_sources
-from reelseek.tracks.registry import PRIMARY, TRACKS, load_primary, load_track, settings_of
+from reelseek.tracks.registry import PRIMARY, TRACKS, check_names, load_primary, load_track, settings_of
 from reelseek.tracks.track import PrimaryTrack, Track, TrackOptions
 
 
@@ -34,8 +34,7 @@ class Options:
     retry_failed: bool = False
 
     def __post_init__(self) -> None:
-        if unknown := sorted({*self.with_tracks, *self.without_tracks} - TRACKS.keys() - {"all"}):
-            raise UsageError(f"there is no track '{unknown[0]}'; the tracks are {', '.join(TRACKS)}")
+        check_names({*self.with_tracks, *self.without_tracks} - {"all"})
         if {PRIMARY.name, "all"} & set(self.without_tracks):
             raise UsageError(f"every index has the {PRIMARY.name} track")
         if both := sorted(set(self.with_tracks) & set(self.without_tracks)):

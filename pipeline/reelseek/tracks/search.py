@@ -1,8 +1,8 @@
 """Define a track's part of a search: what it is asked, and what it answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -62,12 +62,6 @@ class SearchOptions:
             raise UsageError(f"the number of videos to ground must be 1 or more, not {self.ground_top}")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UsageError(f"the threshold must be between 0 and 1, not {self.threshold}")
-
-    @classmethod
-    def of(cls, in_tracks: str | Iterable[str] | None = None, **keywords: Any) -> Self:
-        """Make the options from the keywords of a Python call."""
-        names = [in_tracks] if isinstance(in_tracks, str) else in_tracks
-        return cls(tracks=None if names is None else tuple(names), **keywords)
 
 
 @dataclass(frozen=True)
