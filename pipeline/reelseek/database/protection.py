@@ -25,25 +25,20 @@ def copy_path(path: str) -> str:
 
 
 def protect(folder: str, files: Sequence[IndexFile]) -> None:
-    """Call it before the root that names these files is published."""
-    local = not is_remote(folder)
-
-    def protect_one(file: IndexFile) -> str:
-        path = f"{folder}/{file.path}"
-        if file.has_copy:
-            copy_object(path, f"{folder}/{copy_path(file.path)}")
-        if not local:
-            return ""
-        sync(path)
-        return f"{fingerprint_file(path)}  {file.path}\n"
-
+    """Copy, sync and checksum new files, before the root that names them is published."""
+    copies = {file.path: copy_path(file.path) for file in files if file.has_copy}
     with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
-        lines = list(pool.map(protect_one, files))
-        if local and files:
-            with open(f"{folder}/{CHECKSUMS}", "a", encoding="ascii") as checksums:
-                checksums.writelines(["\n", *lines])  # a power cut may have left half a line
-            parents = {os.path.join(folder, parent) for file in files for parent in Path(file.path).parents}
-            list(pool.map(sync, [f"{folder}/{CHECKSUMS}", *parents]))
+        list(pool.map(lambda path: copy_object(f"{folder}/{path}", f"{folder}/{copies[path]}"), copies))
+        if is_remote(folder) or not files:
+            return
+        paths = [file.path for file in files]
+        checksums = pool.map(lambda path: fingerprint_file(f"{folder}/{path}"), paths)
+        with open(f"{folder}/{CHECKSUMS}", "a", encoding="ascii") as listed:
+            listed.write("\n")  # a power cut may have left half a line
+            listed.writelines(f"{checksum}  {path}\n" for checksum, path in zip(checksums, paths, strict=True))
+        written = {*paths, *copies.values(), CHECKSUMS}
+        parents = {parent for path in written for parent in Path(path).parents}
+        list(pool.map(sync, (os.path.join(folder, path) for path in written | parents)))
 
 
 def read_checksums(folder: str) -> dict[str, str]:
