@@ -9,6 +9,9 @@ TOOLS := $(abspath $(VENV))/tools
 demo: $(VENV)/.installed
 	$(BIN)/reelseek demo
 
+# Two test processes share the cores, so their idle threads must sleep and not spin.
+test: export OMP_WAIT_POLICY := PASSIVE
+test: export OPENBLAS_THREAD_TIMEOUT := 4
 test: $(VENV)/.installed-dev
 	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 

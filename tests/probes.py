@@ -1,6 +1,7 @@
 """Ways of looking at an index and of running the command."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -19,11 +20,10 @@ from reelseek.tracks.registry import load_primary
 COMMAND = [sys.executable, "-m", "reelseek"]
 
 
-# The start of a script that is killed just after its n-th change to the disk, where n is its first argument.
+# The start of a script that is killed just after its n-th change to the disk.
 KILLED_AFTER = """
-import os, signal, sys
+import os, signal
 import lance, reelseek
-left = int(sys.argv[1])
 def fatal(function):
     def wrapped(*arguments, **options):
         global left
@@ -39,6 +39,16 @@ writes = [(lance.LanceFragment, "create"), (lance.LanceDataset, "commit"), (lanc
 for owner, name in [*writes, (MergeInsertBuilder, "execute"), (root, "create_object")]:
     setattr(owner, name, fatal(getattr(owner, name)))
 """
+
+
+def run_until_write(step, index, call):
+    """Make a call, given as text, in a process that is killed after so many writes. Return its exit code."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["reelseek.method.moments"])  # SciPy, which would be most of each run's time
+    script = f"{KILLED_AFTER}reelseek.Index({str(index.path)!r}).{call}"
+    (process := processes.Process(target=exec, args=(script, {"left": step}))).start()
+    process.join()
+    return process.exitcode
 
 
 def snapshot(index):

@@ -55,6 +55,7 @@ def test_workers_build_the_vector_index(cluster, prefix, tmp_path, monkeypatch):
         monkeypatch.setattr(vector_index, name, value)
     monkeypatch.setattr(vector_index, "open_table", None)  # so that the driver cannot
     monkeypatch.setattr(upkeep, "SHARD_BYTES", 1)
+    monkeypatch.setattr("reelseek.indexing.run.COMMIT_BYTES", 1)  # so that there are several shards
     monkeypatch.setattr(picture, "NEAREST_FROM_MOMENTS", 0)
     index, arrays = reelseek.Index(f"{prefix}/index"), {f"v{seed}": scenes(seed, 50, 64) for seed in range(50)}
     index.add(features=write_hdf5(tmp_path / "f.h5", arrays), ray=cluster.address)

@@ -15,7 +15,7 @@ import pytest
 
 import reelseek
 from footage import scenes, write_hdf5, write_video
-from probes import COMMAND, KILLED_AFTER, counts, searchable, snapshot, wait_for
+from probes import COMMAND, counts, run_until_write, searchable, snapshot, wait_for
 from reelseek import IndexBusyError, ReelseekError
 from reelseek.database import upkeep
 from reelseek.database.root import latest_root, publish_root, root_files
@@ -28,13 +28,12 @@ def test_a_kill_after_any_write_is_survived(tmp_path, existing):
     old, new = {"a": scenes(0, 20), "b": scenes(1, 20), "c": scenes(2, 20)}, {"a": scenes(0, 20), "b": scenes(3, 30)}
     clean = reelseek.Index(tmp_path / "clean")
     clean.add(features=write_hdf5(file, new))
-    script = f"{KILLED_AFTER}reelseek.Index(sys.argv[2]).add(features=sys.argv[3])"
     for step in range(1, 40):
         index = reelseek.Index(tmp_path / str(step))
         if existing:
             index.add(features=write_hdf5(file, old))
         write_hdf5(file, new)
-        code = subprocess.run([sys.executable, "-c", script, str(step), index.path, file]).returncode
+        code = run_until_write(step, index, f"add(features={str(file)!r})")
         if code == 0:
             break
         assert code == -signal.SIGKILL

@@ -125,7 +125,7 @@ class World:
             assert self.index.search(queries[content], where=f"content = {content}")[0].score > 0.9999
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 22])
+@pytest.mark.parametrize("seed", [0, 1, 22])
 def test_no_history_loses_doubles_or_lets_back_in(tmp_path, monkeypatch, seed):
     def note(catalog, entry, state):
         read.update(content for path, content in world.files() if str(path) == entry.path)

@@ -79,7 +79,7 @@ def test_superseded_segments_leave_the_disk(tmp_path, grow, monkeypatch):
 
 
 def test_a_build_that_is_stopped_keeps_its_finished_segments(tmp_path, grow, monkeypatch):
-    monkeypatch.setattr(run, "FRAGMENT_FRAMES", 1)
+    monkeypatch.setattr(run, "COMMIT_BYTES", 1)
     monkeypatch.setattr(processes, "TURN_S", 0)
     monkeypatch.setattr(upkeep, "SHARD_BYTES", 1)
     monkeypatch.setattr(vector_index, "SEGMENT_MOMENTS", 1000)

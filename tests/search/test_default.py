@@ -49,7 +49,7 @@ def test_ablate_folds_as_the_index_does(index, tmp_path):
 
 
 def test_an_index_keeps_its_bank_when_the_sentences_change(index, videos, tmp_path, monkeypatch):
-    before, first = index.search("a dog"), snapshot(index).root.settings.bank
+    before, first = index.search("a dog"), snapshot(index).settings.bank
     monkeypatch.setattr(index_model, "_bank_text", lambda: "a cat\na hat")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     index.remove("c")
@@ -58,11 +58,11 @@ def test_an_index_keeps_its_bank_when_the_sentences_change(index, videos, tmp_pa
     assert [hit.score for hit in index.search("a dog")] == pytest.approx([hit.score for hit in before], abs=1e-3)
     report = index.reprocess(method="default")
     assert (report.indexed, report.frames_encoded) == (3, 0)
-    assert snapshot(index).root.settings.bank != first and len(snapshot(index).bank.sentences) == 2
+    assert snapshot(index).settings.bank != first and len(snapshot(index).bank.sentences) == 2
 
 
 def test_naming_the_model_later_never_mixes_moments_with_and_without_the_bank(tmp_path, tiny_model, index):
-    frames, query = np.resize(scenes(0, 40), (10, snapshot(index).root.settings.width)), "a dog"
+    frames, query = np.resize(scenes(0, 40), (10, snapshot(index).settings.width)), "a dog"
     features = reelseek.Index(tmp_path / "features")
     features.add(features=write_hdf5(tmp_path / "old.h5", {"old": frames}))
     features.add(features=write_hdf5(tmp_path / "new.h5", {"new": frames * 2}), model=tiny_model)
@@ -83,5 +83,5 @@ def test_a_damaged_cache_is_made_again_and_a_missing_bank_is_named(videos, tiny_
     reelseek.Index(second := tmp_path / "second").add(videos / "a.mp4", model=tiny_model)
     assert (second / "_banks" / cached.name).read_bytes() == whole
     shutil.rmtree(second / "_banks")
-    with pytest.raises(reelseek.ReelseekError, match=r"_banks/.* cannot be read"):
+    with pytest.raises(reelseek.ReelseekError, match=r"_banks/.*: it is missing"):
         reelseek.Index(second).retrieve(["a dog"], propagate=True)

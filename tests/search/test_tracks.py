@@ -70,7 +70,7 @@ def test_ranking_pairs_equals_a_plain_sort():
 def test_wrong_options_are_refused_before_ray_is_asked(both, monkeypatch):
     monkeypatch.delattr(service, "open_executor")
     for queries, options, message in (
-        (["red"], {"in_tracks": ["speech"]}, "no track 'speech'; it has: picture, planted"),
+        (["red"], {"in_tracks": ["speech"]}, "no track 'speech'; the tracks are picture, planted"),
         (["red"], {"in_tracks": []}, "at least one track"),
         (["red"], {"where": "nonsense > 1"}, "wrong filter"),
     ):

@@ -90,7 +90,10 @@ def test_features_queries_and_results(s3, prefix, tmp_path, monkeypatch):
 def test_a_video_is_read_by_range_and_as_one_version(s3, prefix, tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mp4", seconds=120, size=(160, 120), options={"g": "10", "preset": "ultrafast"})
     monkeypatch.setattr(files, "BLOCK_BYTES", path.stat().st_size // 50)
-    video, before = Video(stored := files.stat(s3.put(f"{prefix}/a.mp4", path.read_bytes()))), files._block.cache_info()
+    video, before = (
+        Video(stored := files.stat_file(s3.put(f"{prefix}/a.mp4", path.read_bytes()))),
+        files._block.cache_info(),
+    )
     ours, theirs = (list(v.pictures(1, Framing(), 60, 62)) for v in (video, Video(str(path))))
     np.testing.assert_array_equal([pixels for _, pixels in ours], [pixels for _, pixels in theirs])
     assert len(ours) == 2 and files._block.cache_info().misses - before.misses < 10
@@ -133,34 +136,36 @@ def test_overlapping_runs_leave_one_whole_index(s3, prefix, tmp_path):
     assert len(searchable(reelseek.Index(f"{prefix}/index"))) == 100
 
 
-# Removes a video, but stops just before its n-th check of the lease has an effect: after the check has passed.
+# Removes a video, but stops when a function's n-th check of the lease has passed, just before the write that follows.
 SLEEPER = """
 import os, signal, sys
 import reelseek.cli.main
 from reelseek.database.lease import _ObjectLease
-left, check = int(sys.argv.pop()), _ObjectLease._check
+left, caller, check = int(sys.argv.pop()), sys.argv.pop(), _ObjectLease._check
 def check_and_stop(self):
     global left
     check(self)
-    if not (left := left - 1):
+    if sys._getframe(1).f_code.co_name == caller and not (left := left - 1):
         os.kill(os.getpid(), signal.SIGSTOP)
 _ObjectLease._check = check_and_stop
 reelseek.cli.main.run()
 """
 
 
-@pytest.mark.parametrize("step", [3, 6, 7, 8], ids=["frames", "old row", "new row", "root"])
+@pytest.mark.parametrize(
+    "step", ["change 1", "change 5", "change 6", "_publish 2"], ids=["frames", "old row", "new row", "root"]
+)
 def test_a_writer_that_outslept_its_lease_changes_nothing(s3, prefix, tmp_path, monkeypatch, step):
     index, arrays = reelseek.Index(f"{prefix}/index"), {name: scenes(n, 9) for n, name in enumerate("abcd")}
     index.add(features=write_hdf5(tmp_path / "f.h5", arrays))
-    command = [sys.executable, "-c", SLEEPER, "remove", "a", "--index", index.path, "--json", str(step)]
+    command = [sys.executable, "-c", SLEEPER, "remove", "a", "--index", index.path, "--json", *step.split()]
     sleeper = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     os.waitpid(sleeper.pid, os.WUNTRACED)
     monkeypatch.setattr(lease, "EXPIRY_S", 0.5)
     with open_writer(index.path) as writer:
         sleeper.send_signal(signal.SIGCONT)
         assert "another writer has" in finish(sleeper, code=1)["error"]
-        writer.live.drop(f"{tmp_path}/f.h5#b")
+        writer.catalog.drop(f"{tmp_path}/f.h5#b")
         writer.commit()
     assert searchable(index) == ["f.h5#a", "f.h5#c", "f.h5#d"]
 

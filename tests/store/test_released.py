@@ -3,8 +3,6 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +10,7 @@ import pytest
 
 import reelseek
 from footage import scenes, write_hdf5
-from probes import KILLED_AFTER, assert_same_results, searchable, snapshot
+from probes import assert_same_results, run_until_write, searchable, snapshot
 from reelseek.database import upkeep
 from reelseek.export.results import result_schema
 
@@ -67,8 +65,7 @@ def test_a_half_done_rebuild_goes_on(tmp_path, request, place):
 def test_the_migration_survives_a_kill_after_any_write(tmp_path):
     for step in range(1, 30):
         index, then = unpack(REBUILDING, tmp_path / str(step))
-        script = f"{KILLED_AFTER}reelseek.Index(sys.argv[2]).remove('v0', undo=True)"
-        if (code := subprocess.run([sys.executable, "-c", script, str(step), index.path]).returncode) == 0:
+        if (code := run_until_write(step, index, "remove('v0', undo=True)")) == 0:
             break
         assert code == -signal.SIGKILL
         assert_answers(index, then)
