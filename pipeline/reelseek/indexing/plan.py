@@ -10,7 +10,7 @@ from reelseek.database.catalog import Catalog
 from reelseek.database.videos import INDEXED, REMOVED, VideoRow, utc_now
 from reelseek.indexing.inspection import add_fingerprints, find_exports
 from reelseek.indexing.matching import Arrival, Changes, Matcher
-from reelseek.indexing.rows import describe, has_own_label, has_stamp, with_content, without_content
+from reelseek.indexing.rows import adds_nothing, describe, has_own_label, has_stamp, with_content, without_content
 from reelseek.progress import Progress
 from reelseek.sources.entries import Entry, Listing
 
@@ -75,7 +75,7 @@ class _Planner:
         if row is None or entry.problem or not has_stamp(row, entry) or self._is_due(row):
             return False
         self._matcher.found.add(row.uri)
-        self._keep(describe(row, entry, self._catalog.schema), row)
+        self._keep(row if adds_nothing(row, entry) else describe(row, entry, self._catalog.schema), row)
         return True
 
     def keep_if_touched(self, entry: Entry) -> bool:
@@ -157,7 +157,7 @@ class _Planner:
                 self.plan.put[row.uri] = replace(row, retry_next_run=True)
 
     def _keep(self, row: VideoRow, before: VideoRow | None = None) -> None:
-        if row != before:
+        if row is not before and row != before:
             self.plan.put[row.uri] = row
         is_whole = row.index_state == INDEXED and not row.failure_reason
         self.plan.statuses[row.uri] = "unchanged" if is_whole else "skipped"

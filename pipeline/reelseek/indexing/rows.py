@@ -46,6 +46,14 @@ def has_stamp(row: VideoRow, entry: Entry) -> bool:
     return entry.stamp == row.stamp and row.file_ctime_ns in (None, entry.ctime_ns)
 
 
+def adds_nothing(row: VideoRow, entry: Entry) -> bool:
+    """Tell whether `describe` would leave the row of an unchanged file as it is, which saves copying most rows."""
+    if entry.label or entry.metadata or row.missing_since or row.stamp_taken_at is None:
+        return False
+    same_place = entry.anchor in (None, row.anchor_folder) and entry.folder_birth_ns in (None, row.folder_birth_ns)
+    return same_place and row.file_ctime_ns == entry.ctime_ns
+
+
 def has_own_label(row: VideoRow) -> bool:
     """Tell whether its video_id came from a manifest, and not from its file's name."""
     return row.video_id != (row.array_name or printable(os.path.splitext(os.path.basename(path_of(row)))[0]))

@@ -13,6 +13,8 @@ from reelseek.database.tables import open_table
 from reelseek.database.videos import REMOVED
 from reelseek.tracks.registry import PRIMARY, load_primary, load_track
 
+COUNTED = ["video_key", "missing_since", "index_state", "frame_count", "moment_count", "duration_s"]
+
 
 @dataclass(frozen=True)
 class Status:
@@ -43,9 +45,11 @@ def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
     """Check the index's files, and describe it. `listed` chooses among the failures."""
     root = snapshot.root
     check_files(snapshot.folder, root)
-    rows, failures = snapshot.videos, _failures(snapshot)
-    online = rows.filter(pc.field("video_key").is_valid() & pc.field("missing_since").is_null())
-    offline = rows.filter(pc.field("video_key").is_valid() & ~pc.field("video_key").isin(online["video_key"]))
+    rows, failures = snapshot.videos.select(COUNTED), _failures(snapshot)
+    stored = rows.filter(rows["video_key"].is_valid())
+    online = stored.filter(stored["missing_since"].is_null())
+    offline = stored.filter(stored["missing_since"].is_valid())
+    offline = offline.filter(pc.invert(pc.is_in(offline["video_key"], online["video_key"]))) if offline else offline
     live = pa.concat_tables([online, offline])  # an offline video gives way to an online copy
     tables = {role: table.name for record in root.tracks.values() for role, table in record.tables.items()}
     return Status(
@@ -70,7 +74,7 @@ def read_status(snapshot: Snapshot, listed: slice = slice(None)) -> Status:
 def _failures(snapshot: Snapshot) -> list[tuple[str, str, bool]]:
     """List the files that failed, and those that only a track other than the primary one failed for."""
     rows = snapshot.videos.select(["uri", "video_key", "failure_reason"])
-    failed = rows.filter(pc.field("failure_reason").is_valid()).to_pylist()
+    failed = rows.filter(rows["failure_reason"].is_valid()).to_pylist()
     failures = [(row["uri"], row["failure_reason"], row["video_key"] is not None) for row in failed]
     for name, record in snapshot.root.tracks.items():
         if name != PRIMARY.name and (table := record.tables.get(name + STATES_SUFFIX)):
