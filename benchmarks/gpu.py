@@ -27,6 +27,8 @@ from reelseek.method.settings import METHODS
 from reelseek.method.video import Recipe, embed_video
 from reelseek.parallel import usable_cores
 from reelseek.sources.scan import list_sources
+from reelseek.tracks.picture.encoder import PictureEncoder
+from reelseek.tracks.picture.settings import Settings
 from report import Table
 
 SMALL_COPIES, LARGE_COPIES = 250, 160  # of each of the three demo videos; of one of them at 1080p
@@ -80,22 +82,6 @@ def with_loader(entries, network, preprocess):
     return done / (time.perf_counter() - began)
 
 
-class Tower:
-    def __init__(self, model):
-        self.model = model
-
-    def framing(self):
-        return self.model.framing
-
-    def load(self):
-        self.encoder = ImageEncoder(self.model)
-        self.batch_size, self.device = self.encoder.batch_size, str(self.encoder.hardware.device)
-        return self
-
-    def encode(self, pixels):
-        return self.encoder.encode(pixels).astype(np.float16)
-
-
 class Folding:
     """Does indexing's arithmetic, and stores nothing."""
 
@@ -110,8 +96,9 @@ class Folding:
 
 def with_reelseek(entries, model):
     """Its decoders start while its model loads, so the frames that are waiting by then are not counted."""
+    sampling = Sampling(1, (PictureEncoder(Settings(model.name, precision="float16")),))
     began, left = None, len(entries)
-    with closing(LocalExecutor().start_decoding(Sampling(1, (Tower(model),)), entries, Folding())) as job:
+    with closing(LocalExecutor().start_decoding(sampling, entries, Folding())) as job:
         while left:
             left -= sum(job.collect())
             if began is None and job.frames_encoded >= 768:

@@ -7,21 +7,12 @@ import pytest
 from reelseek.execution.executor import Sampling
 from reelseek.execution.local import LocalExecutor
 from reelseek.sources.entries import Entry
+from reelseek.tracks.picture.encoder import PictureEncoder
+from reelseek.tracks.picture.settings import Settings
 
 
-class Tower:
-    def __init__(self, model):
-        self.model = model
-
-    def framing(self):
-        return self.model.framing
-
-    def load(self):
-        from reelseek.encoders.towers import ImageEncoder
-
-        encoder = ImageEncoder(self.model)
-        self.batch_size, self.device, self.encode = encoder.batch_size, str(encoder.hardware.device), encoder.encode
-        return self
+def picture_encoder(model):
+    return PictureEncoder(Settings(model.name, precision="float32"))
 
 
 class Echo:

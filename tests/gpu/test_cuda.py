@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from encoding import Tower, encode_videos
+from encoding import encode_videos, picture_encoder
 from footage import save_random_clip, write_video
 from reelseek.decoding.video import Video
 from reelseek.encoders import sentences
@@ -49,7 +49,7 @@ def test_the_pipeline_gives_each_frame_its_own_vector(tmp_path):
     reference = Reference(f"local-dir:{tmp_path / 'model'}")
     for seed in range(12):
         write_video(tmp_path / "videos" / f"{seed}.mp4", seconds=4 + 3 * seed, rate=1, seed=seed)
-    for video in encode_videos(sorted((tmp_path / "videos").iterdir()), 1, Tower(model)):
+    for video in encode_videos(sorted((tmp_path / "videos").iterdir()), 1, picture_encoder(model)):
         theirs = reference.images([picture for _, picture in Video(video.entry.path).pictures(1, model.framing)])
         assert cosines(video.vectors[0], theirs).min() > 0.999
         assert (video.vectors[0] @ theirs.T).argmax(axis=1).tolist() == list(range(len(theirs)))

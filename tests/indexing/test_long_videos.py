@@ -3,7 +3,7 @@
 import numpy as np
 
 import reelseek
-from encoding import Tower, encode_videos
+from encoding import encode_videos, picture_encoder
 from footage import write_video
 from reelseek.encoders.catalog import find_model
 from reelseek.execution import backlog
@@ -23,9 +23,9 @@ def test_pieces_join_into_the_whole(tmp_path, tiny_model, monkeypatch):
         (tmp_path / name).write_bytes(content)
     paths = [*sound, *(tmp_path / name for name in damaged)]
     model = find_model(str(tiny_model))
-    expected = encode_videos(paths, 0.7, Tower(model))
+    expected = encode_videos(paths, 0.7, picture_encoder(model))
     monkeypatch.setattr(backlog, "PIECE_S", 3.3)
-    found = encode_videos(paths, 0.7, Tower(model))
+    found = encode_videos(paths, 0.7, picture_encoder(model))
     assert all(len(video.decoded.cuts_s) > 5 for video in found[: len(sound)])
     for ours, theirs in zip(found, expected, strict=True):
         for fact in ("failure", "duration_s", "fingerprint", "width"):

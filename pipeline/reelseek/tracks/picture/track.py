@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Literal, Self
 
 import pyarrow as pa
 
-from reelseek.arrays import Floats, Pixels
+from reelseek.arrays import Floats
 from reelseek.database.states import STATES_SUFFIX
 from reelseek.database.track_tables import StoredTrack
-from reelseek.decoding.framing import Framing
-from reelseek.encoders.catalog import SHORT_NAMES, Model
+from reelseek.encoders.catalog import SHORT_NAMES
 from reelseek.errors import BadVideoError
 from reelseek.execution.executor import FrameEncoder, Sampling
 from reelseek.method.graph import most_frames, too_long
 from reelseek.method.video import Recipe, embed_video
 from reelseek.sources.entries import Entry
 from reelseek.tracks.picture.choosing import admit_settings, change_settings, fit_features
+from reelseek.tracks.picture.encoder import PictureEncoder
 from reelseek.tracks.picture.format_1 import Format1Reader
 from reelseek.tracks.picture.index_model import bank_path, bind_model, encoded_bank, read_bank, with_bank
 from reelseek.tracks.picture.reader import PictureReader
@@ -70,7 +70,7 @@ class PictureTrack(Settings, PrimaryTrack):
         return Sampling(self.fps, encoders, most_frames(self.method), too_long(self.method))
 
     def encoder(self) -> FrameEncoder:
-        return _PictureEncoder(self)
+        return PictureEncoder(self)
 
     def builder(self, files: Mapping[str, bytes]) -> Callable[[TrackInput], Rows]:
         import_module("reelseek.method.moments")  # now, or an executor would time it as the first video's work
@@ -90,27 +90,3 @@ class PictureTrack(Settings, PrimaryTrack):
     def searcher(self, stored: StoredTrack) -> PictureSearcher:
         is_format_1 = self.name + STATES_SUFFIX not in stored.record.names
         return PictureSearcher((Format1Reader if is_format_1 else PictureReader)(self, stored))
-
-
-@dataclass(frozen=True)
-class _PictureEncoder:
-    """Finds the model on the machine that decodes, since its files may lie elsewhere on each."""
-
-    settings: Settings
-
-    def framing(self) -> Framing:
-        return bind_model(self.settings)[1].framing
-
-    def load(self) -> "_LoadedPictureEncoder":
-        return _LoadedPictureEncoder(bind_model(self.settings)[1], self.settings.precision)
-
-
-class _LoadedPictureEncoder:
-    def __init__(self, model: Model, precision: str) -> None:
-        from reelseek.encoders.towers import ImageEncoder
-
-        self._encoder, self._precision = ImageEncoder(model), precision
-        self.batch_size, self.device = self._encoder.batch_size, str(self._encoder.hardware.device)
-
-    def encode(self, pixels: Pixels) -> Floats:
-        return self._encoder.encode(pixels).astype(self._precision)
